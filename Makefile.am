@@ -1,3 +1,13 @@
 ACLOCAL_AMFLAGS = -I m4
-SUBDIRS = src/ucm src/ucs src/uct src/ucp test/common test/sim bench examples \
-          test/unit test/apps test/api test/abi test/build test/clients
+
+# --with-ucx leaves out the library and the tests that look inside it.
+if !EXTERNAL_UCX
+library_dirs = src/ucm src/ucs src/uct src/ucp
+internal_test_dirs = test/unit test/abi
+endif
+
+SUBDIRS = $(library_dirs) test/common test/sim bench examples \
+          $(internal_test_dirs) test/apps test/api test/build test/clients
+
+EXTRA_DIST = autogen.sh
+DISTCLEANFILES = cuda-toolkit

@@ -2,5 +2,4 @@
 # Generates ./configure from a git checkout.
 set -eu
 cd "$(dirname "$0")"
-mkdir -p m4
 exec autoreconf --install --force

@@ -1,19 +1,68 @@
 AC_PREREQ([2.69])
 AC_INIT([skiff], [0.1.0])
+AC_CONFIG_SRCDIR([src/library.am])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
-AC_PREFIX_DEFAULT([/opt/skiff])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+# Off the loader's path, so that a bare `make install` never shadows a system's UCX.
+AC_PREFIX_DEFAULT([/opt/skiff])
+
+# ---- Tools ----
+
+AC_CANONICAL_HOST
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([Skiff runs on Linux only, not on $host_os])])
 AC_PROG_CC
+AM_PROG_AS
 AM_PROG_AR
 LT_INIT([disable-static])
+AC_ARG_VAR([PKG_CONFIG], [the pkg-config program (optional)])
+AC_PATH_TOOL([PKG_CONFIG], [pkg-config])
 
-PKG_CHECK_MODULES([INIH], [inih])
-PKG_CHECK_MODULES([SODIUM], [libsodium])
-PKG_CHECK_MODULES([CMOCKA], [cmocka])
+# ---- The library under test ----
+
+SKIFF_EXTERNAL_UCX
+SKIFF_REFERENCE_UCX
+
+# ---- What the library needs ----
+
+have_zydis=no
+AS_IF([test "$with_ucx" = no], [
+    SKIFF_DEPENDENCY([INIH], [inih], [-linih], [ini.h], [ini_parse], [],
+        [SKIFF_MISSING([inih], [libinih-dev], [inih-devel], [INIH_CFLAGS and INIH_LIBS])])
+    SKIFF_DEPENDENCY([SODIUM], [libsodium], [-lsodium], [sodium.h], [sodium_init], [],
+        [SKIFF_MISSING([libsodium], [libsodium-dev], [libsodium-devel],
+            [SODIUM_CFLAGS and SODIUM_LIBS])])
+    SKIFF_UTHASH
+    SKIFF_ZYDIS
+])
+AM_CONDITIONAL([HAVE_ZYDIS], [test $have_zydis = yes])
+
+SKIFF_CUDA
+SKIFF_NVCC
+
+# ---- What the tests need ----
+
+SKIFF_DEPENDENCY([CMOCKA], [cmocka], [-lcmocka], [cmocka.h], [print_message], [],
+    [SKIFF_MISSING([cmocka], [libcmocka-dev], [libcmocka-devel], [CMOCKA_CFLAGS and CMOCKA_LIBS])])
+SKIFF_TCMALLOC
+
+AC_OPENMP
+AS_CASE([$ac_cv_prog_c_openmp], [""|unsupported], [have_openmp=no], [have_openmp=yes])
+AM_CONDITIONAL([HAVE_OPENMP], [test $have_openmp = yes])
+
+# ---- Warnings: last, because the probes above are not written for -Werror ----
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings fatal])])
+AS_IF([test "$enable_werror" = yes], [CFLAGS="$CFLAGS -Wall -Wextra -Werror"])
+
+# ---- Output ----
+
+# src/library.am sets this. Declaring it keeps Automake from taking it for a misspelt target.
+AC_SUBST([LIBRARY_LDFLAGS])
+AM_SUBST_NOTMAKE([LIBRARY_LDFLAGS])
 
 AC_CONFIG_FILES([
     Makefile
@@ -23,3 +72,20 @@ AC_CONFIG_FILES([
     bench/Makefile examples/Makefile
 ])
 AC_OUTPUT
+
+AS_IF([test "$with_ucx" = no], [under_test="Skiff, to be installed in $prefix"],
+    [under_test="the UCX in $with_ucx"])
+test $have_cuda = no || have_cuda=${cuda_root:-yes}
+test $have_nvcc = no || have_nvcc="$NVCC, for $cuda_archs"
+AC_MSG_NOTICE([Skiff $PACKAGE_VERSION is configured.
+
+  Library under test:   $under_test
+  Compiler:             $CC $CFLAGS
+  CUDA:                 $have_cuda
+  nvcc:                 $have_nvcc
+  Static CUDA runtime:  $have_cuda_static
+  Zydis (x86 hooks):    $have_zydis
+  tcmalloc:             $have_tcmalloc
+  OpenMP:               $have_openmp
+  UCX to compare with:  ${REFERENCE_UCX:-none}
+])
