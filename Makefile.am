@@ -9,5 +9,5 @@ endif
 SUBDIRS = $(library_dirs) test/common test/sim bench examples \
           $(internal_test_dirs) test/apps test/api test/build test/clients
 
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh LICENSE README.md
 DISTCLEANFILES = cuda-toolkit

@@ -37,9 +37,9 @@ AC_DEFUN([_SKIFF_CUDA_ROOT], [
     AC_MSG_CHECKING([for the CUDA toolkit])
     skiff_try_cuda_root() {
         test -z "$cuda_root" && test -n "$[1]" || return 0
-        for skiff_dir in "$[1]" "$[1]/targets/$host_cpu-linux" "$[1]/targets/sbsa-linux"; do
-            if test -f "$skiff_dir/include/cuda.h"; then
-                cuda_root=$(cd "$[1]" && pwd) cuda_target=${skiff_dir#"$[1]"}
+        for skiff_dir in "" "/targets/$host_cpu-linux" /targets/sbsa-linux; do
+            if test -f "$[1]$skiff_dir/include/cuda.h"; then
+                cuda_root=$(cd "$[1]" && pwd) cuda_target=$skiff_dir
                 break
             fi
         done
