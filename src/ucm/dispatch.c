@@ -8,6 +8,7 @@
  */
 
 #include "dispatch.h"
+#include "hook.h"
 #include "options.h"
 
 #include <errno.h>

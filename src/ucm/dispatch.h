@@ -9,9 +9,6 @@
 
 #define UCM_MAX_HANDLERS 64
 
-/* Any other model may allocate on a thread's first access, which can be from inside malloc. */
-#define UCM_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-
 ucs_status_t ucm_handler_add(int events, int priority, ucm_event_callback_t callback, void *arg);
 
 /* Whether any handler wants one of these events. */

@@ -171,10 +171,10 @@ void ucm_unset_event_handler(int events, ucm_event_callback_t cb, void *arg);
 void ucm_set_external_event(int events);
 void ucm_unset_external_event(int events);
 
-/* Makes the calls that should raise these host events, and succeeds if they all do. */
+/* Succeeds if these host events will be delivered, installing hooks for them if need be. */
 ucs_status_t ucm_test_events(int events);
 
-/* The same, for those of the events that were declared external. */
+/* Maps and unmaps a page, and succeeds if the program reports those events that are external. */
 ucs_status_t ucm_test_external_events(int events);
 
 /* Raise UCM_EVENT_VM_MAPPED and UCM_EVENT_VM_UNMAPPED. They neither allocate nor block. */
