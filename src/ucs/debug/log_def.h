@@ -63,7 +63,7 @@ ucs_log_func_rc_t ucs_log_default_handler(const char *file, unsigned line, const
 /* Writes out the counts of repeated messages. */
 void ucs_log_flush(void);
 
-/* The stack holds 32 handlers, the default one included. */
+/* The stack holds 32 handlers, the default one included. One thread at a time may change it. */
 void ucs_log_push_handler(ucs_log_func_t handler);
 void ucs_log_pop_handler(void);
 unsigned ucs_log_num_handlers(void);

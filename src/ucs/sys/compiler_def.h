@@ -2,6 +2,8 @@
 #ifndef UCS_COMPILER_DEF_H
 #define UCS_COMPILER_DEF_H
 
+#include <ucs/sys/preprocessor.h>
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,6 +25,14 @@
 #define UCS_F_PRINTF(_text, _args) __attribute__((format(printf, _text, _args)))
 #define UCS_V_UNUSED               __attribute__((unused))
 #define UCS_V_ALIGNED(_bytes)      __attribute__((aligned(_bytes)))
+
+/* Each opens a function body that runs when its library is loaded, or unloaded. */
+#define UCS_STATIC_INIT    UCS_F_CTOR static void UCS_PP_APPEND_UNIQUE_ID(ucs_on_load_)(void)
+#define UCS_STATIC_CLEANUP UCS_F_DTOR static void UCS_PP_APPEND_UNIQUE_ID(ucs_on_unload_)(void)
+
+#define UCS_EMPTY_STATEMENT                                                                        \
+    {                                                                                              \
+    }
 
 #define ucs_likely(_value)   __builtin_expect(_value, 1)
 #define ucs_unlikely(_value) __builtin_expect(_value, 0)

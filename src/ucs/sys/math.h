@@ -29,4 +29,18 @@
 
 #define ucs_test_all_flags(_value, _flags) (((_value) & (_flags)) == (_flags))
 
+/* The index of the highest bit of a number that is not 0. */
+#define ucs_ilog2(_n) (63 - (unsigned)__builtin_clzll(_n))
+
+/* The index of the lowest bit at or above start, or 64. */
+static inline unsigned ucs_next_bit(uint64_t bits, unsigned start)
+{
+    bits &= ~UCS_MASK(start);
+    return bits ? (unsigned)__builtin_ctzll(bits) : 64;
+}
+
+#define ucs_for_each_bit(_index, _bits)                                                            \
+    for ((_index) = ucs_next_bit(_bits, 0); (_index) < 64;                                         \
+         (_index) = ucs_next_bit(_bits, (_index) + 1))
+
 #endif

@@ -1,0 +1,53 @@
+/* The names of UCX's settings, as globs. */
+#include <ucs/config/ignored.h>
+#include <ucs/sys/compiler_def.h>
+
+#include <fnmatch.h>
+
+/* A family that shares a prefix with our own settings is spelt out, so that slips are still caught.
+ */
+/* clang-format off */
+static const char *const patterns[] = {
+    /* Transports and memory domains */
+    "@(IB|RC|DC|UD|SRD|EFA|GGA|RDMA_CM|RDMACM|CM|SOCKCM|SOCKADDR|UGNI|MLX5|DEVX)_*",
+    "@(SELF|SM|MM|POSIX|SYSV|CMA|KNEM|XPMEM|SCOPY)_*",
+    "@(CUDA_COPY|CUDA_IPC|GDR_COPY|ROCM|ZE|GAUDI)_*",
+    "TCP_@(CM|TX|RX|MAX)_*",
+    "TCP_@(AF_PRIO|ALLOC|BRIDGE_ENABLE|CONN_NB|EP_BIND_SRC_ADDR|FAILURE|KEEPCNT|KEEPIDLE|KEEPINTVL)",
+    "TCP_@(NODELAY|PORT_RANGE|PREFER_DEFAULT|PUT_ENABLE|RCVBUF|SENDV_THRESH|SNDBUF|SYN_CNT)",
+    "TCP_USER_TIMEOUT",
+    "@(NET|SHM|ACC)_DEVICES",
+    "@(TLS|ALLOC|ALLOC_PRIO|FAILURE|SINGLE_NET_DEVICE|SELECT_DISTANCE_MD|PRINT_TRANSPORT_TABLES)",
+    /* Protocols */
+    "@(PROTO|RCACHE|TM|GVA|REG|RKEY|RMA|DYNAMIC_TL|MULTI|ADDRESS|BCOPY)_*",
+    "RNDV_@(FRAG|PIPELINE)_*",
+    "RNDV_@(ALIGN_THRESH|MEMTYPE_DIRECT_SIZE|PERF_DIFF|PUT_FORCE_FLUSH|SCHEME|SEND_NBR_THRESH)",
+    "RNDV_THRESH?(_FALLBACK)",
+    "MAX_@(EAGER|RNDV|RMA)_@(LANES|RAILS)",
+    "MAX_@(BCOPY|SHORT|NUM_EPS|COMPONENT_MDS|HCA_PER_GPU|PRIORITY_EPS|WORKER?(_ADDRESS)_NAME)",
+    "MIN_@(RNDV|RMA)_CHUNK_SIZE",
+    "MEMTYPE_@(CACHE|COPY_ENABLE|REG_WHOLE_ALLOC_TYPES|AVOID_COPY)",
+    "KEEPALIVE_@(INTERVAL|NUM_EPS)",
+    "@(ATOMIC|FENCE|UNIFIED)_MODE",
+    "@(PROTOS|SEG_SIZE|ZCOPY_THRESH|RX_MPOOL_SIZES|NUM_EPS|NUM_PPN|NODE_LOCAL_ID|USE_MT_MUTEX)",
+    "@(ADAPTIVE_PROGRESS|CONNECT_ALL_TO_ALL|EXTRA_OP_ATTR_FLAGS|FLUSH_WORKER_EPS|LISTENER_BACKLOG)",
+    "@(PREFER_OFFLOAD|RECOVERY_RETRIES|RESOLVE_REMOTE_EP_ID|SA_DATA_VERSION|WIREUP_VIA_AM_LANE)",
+    /* Debugging, modules and memory hooks */
+    "@(ASYNC|BUILTIN_MEMCPY|DISTANCE|ERROR|MODULE|STATS|VFS)_*",
+    "LOG_@(BUFFER|DATA_SIZE|FILE_FILTER|FILE_ROTATE|FILE_SIZE|LEVEL_TRIGGER|PRINT_ENABLE)",
+    "MEM_@(BISTRO|MALLOC|MODULE)_*",
+    "MEM_@(ALLOC_ALIGN|CUDA_RELOC|DLOPEN_PROCESS_RPATH|DYNAMIC_MMAP_THRESH|MMAP_RELOC)",
+    "@(DEBUG_SIGNO|GDB_COMMAND|HANDLE_ERRORS|MODULES|MPOOL_FIFO|NT_BUFFER_TRANSFER_MIN)",
+    "@(PLUGIN_PATH|TOPO_PRIO|WARN_INVALID_CONFIG)",
+};
+/* clang-format on */
+
+int skiff_config_is_ignored_name(const char *name_without_prefix)
+{
+    for (size_t i = 0; i < ucs_static_array_size(patterns); i++) {
+        if (fnmatch(patterns[i], name_without_prefix, FNM_EXTMATCH) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
