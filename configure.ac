@@ -10,6 +10,10 @@ AM_SILENT_RULES([yes])
 # Off the loader's path, so that a bare `make install` never shadows a system's UCX.
 AC_PREFIX_DEFAULT([/opt/skiff])
 
+# The version of UCX that pkg-config and CMake report.
+AC_SUBST([UCX_VERSION], [1.22.0])
+SKIFF_UCX_RECIPE_FLAGS
+
 # ---- Tools ----
 
 AC_CANONICAL_HOST
@@ -70,6 +74,8 @@ AC_CONFIG_FILES([
     test/common/Makefile test/sim/Makefile test/unit/Makefile test/apps/Makefile
     test/api/Makefile test/abi/Makefile test/build/Makefile test/clients/Makefile
     bench/Makefile examples/Makefile
+    contrib/consumers/Makefile contrib/consumers/ucx-config-version.cmake
+    contrib/consumers/ucx.pc contrib/consumers/ucx-uct.pc contrib/consumers/ucx-ucs.pc
 ])
 AC_OUTPUT
 
