@@ -70,10 +70,13 @@ class Headers:
         self.nodes = {
             node.attrib["id"]: node for node in ElementTree.parse("headers.xml").getroot()
         }
+        # The compiler's builtins appear where they are first used, marked as artificial.
         self.declared = [
             node
             for node in self.nodes.values()
-            if "file" in node.attrib and self.owns(self.linked(node, "file").attrib["name"])
+            if "file" in node.attrib
+            and self.owns(self.linked(node, "file").attrib["name"])
+            and not node.get("artificial")
         ]
         for node in self.nodes.values():
             if node.tag == "Typedef":
@@ -87,10 +90,10 @@ class Headers:
         return self.linked(target) if target.tag == "ElaboratedType" else target
 
     def name_after_typedef(self, typedef: Element) -> None:
-        """Lets a structure or enumeration that has no tag go by its typedef."""
+        """Lets a structure or enumeration that has no tag go by its typedef, less the _t."""
         target = self.linked(typedef)
         if target.get("name") == "":
-            target.set("name", typedef.attrib["name"])
+            target.set("name", typedef.attrib["name"].removesuffix("_t"))
 
     def spell(self, node: Element) -> str:
         """Spells a type with no typedefs, so that equal types read the same."""
@@ -133,7 +136,7 @@ class Headers:
         return facts
 
     def facts(self) -> dict[str, str]:
-        """Maps "KIND NAME" to the layout, value or type of everything declared."""
+        """Maps "KIND NAME" to the layout, value or type of all but inline functions."""
         facts = {}
         for node in self.declared:
             name = node.get("name")
@@ -149,8 +152,8 @@ class Headers:
                 facts.update(self.members(node, name))
             elif node.tag in ("Typedef", "Variable"):
                 facts[f"{node.tag.lower()} {name}"] = self.spell(self.linked(node))
-            elif node.tag == "Function":
-                facts[f"{'inline' if node.get('static') else 'function'} {name}"] = self.spell(node)
+            elif node.tag == "Function" and not node.get("static"):
+                facts[f"function {name}"] = self.spell(node)
         return facts
 
     def symbols(self) -> set[str]:

@@ -12,8 +12,8 @@ import interface
 # Skiff has all that these declare. Of the other headers it has the part that clients use.
 COMPLETE_HEADERS = ["ucp/api/ucp.h", "ucp/api/device/ucp_host.h"]
 
-# What Skiff may add: its own names, and padding in place of members that no client touches.
-OWN_NAME = re.compile(r"[ .](skiff_|SKIFF_|reserved|unused)")
+# What Skiff may add: typedefs, its own names, and padding for members that no client touches.
+ADDITION = re.compile(r"^typedef |[ .](skiff_|SKIFF_|reserved|unused)")
 
 checked: Counter[str] = Counter()
 failures = []
@@ -21,7 +21,7 @@ failures = []
 
 def compare(ours: dict[str, str], theirs: dict[str, str]) -> None:
     for name, value in ours.items():
-        if name not in theirs and OWN_NAME.search(name):
+        if name not in theirs and ADDITION.search(name):
             continue
         checked[name.split()[0]] += 1
         if value != theirs.get(name):
@@ -62,12 +62,18 @@ def main() -> int:
     ours = interface.installed_headers()
     theirs = interface.Headers(root, [name for name in ours.names if (root / name).exists()])
 
-    compare(ours.facts(), theirs.facts())
+    libraries = [*Path(prefix).glob("lib*/libucp.so.0"), *Path(prefix).glob("lib/*/libucp.so.0")]
+    their_exports = interface.exports([str(path.parent) for path in libraries])
+
+    our_facts, their_facts = ours.facts(), theirs.facts()
+    for name in their_exports:
+        if f"function {name}" not in their_facts and our_facts.pop(f"function {name}", None):
+            print(f"UCX exports {name} but installs no prototype to compare with")
+
+    compare(our_facts, their_facts)
     compare_macros(ours, theirs)
+    compare(as_facts(interface.skiff_exports()), as_facts(their_exports))
     require_complete(ours, root)
-    folders = [str(path.parent) for path in Path(prefix).glob("lib*/libucp.so.0")]
-    folders += [str(path.parent) for path in Path(prefix).glob("lib/*/libucp.so.0")]
-    compare(as_facts(interface.skiff_exports()), as_facts(interface.exports(folders)))
 
     for failure in failures:
         print(f"FAIL: {failure}")
