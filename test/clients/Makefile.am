@@ -1,0 +1,15 @@
+# Unmodified MPI, OpenSHMEM and UCC installations on the library under test. The scripts build
+# their programs with each MPI that they find: clients.sh lists the settings.
+
+include $(top_srcdir)/test/program.am
+include $(top_srcdir)/test/common/harness.am
+
+AM_TESTS_ENVIRONMENT += export CC='$(CC)';
+
+TESTS = test_openmpi test_mpich test_openshmem test_ucc test_hosts
+
+EXTRA_DIST = $(TESTS) clients.sh host-shell client.c client.h openshmem.c mpi_parts.h mpi_main.c \
+    mpi_collectives.c mpi_datatypes.c mpi_one_sided.c mpi_point_to_point.c mpi_threads.c
+
+# Ranks spin, and two jobs at once would only slow each other.
+.NOTPARALLEL:
