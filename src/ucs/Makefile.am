@@ -5,8 +5,9 @@ AM_CPPFLAGS += $(INIH_CFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
 lib_LTLIBRARIES = libucs.la
 libucs_la_SOURCES =
 libucs_la_LIBADD = libucs_core.la
-libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)
 EXTRA_libucs_la_DEPENDENCIES = exports.map
+# UCC's UCP module calls pow and counts on libucs to load libm. Without it, UCC silently skips UCP.
+libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--push-state,--no-as-needed,-lm,--pop-state
 
 # Apart, so that unit tests can reach what is not exported.
 noinst_LTLIBRARIES = libucs_core.la

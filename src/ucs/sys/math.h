@@ -4,6 +4,10 @@
 
 #include <ucs/sys/compiler_def.h>
 
+/* Clients count on getting these from here. */
+#include <math.h>
+#include <stdlib.h>
+
 #define UCS_KBYTE 1024ull
 #define UCS_MBYTE (UCS_KBYTE * 1024)
 #define UCS_GBYTE (UCS_MBYTE * 1024)
