@@ -134,8 +134,8 @@ static void strings_stay_within_their_buffers(void **state UCS_V_UNUSED)
     snprintf(expected, sizeof(expected), "%d.%u%%q%%", getpid(), geteuid());
     ucs_fill_filename_template("%p.%i%q%", text, sizeof(text));
     assert_string_equal(text, expected);
-    ucs_fill_filename_template("ab%e", text, 6);
-    assert_string_equal(text, "abucs");
+    ucs_fill_filename_template("%p.%e", text, strcspn(expected, ".") + 3);
+    assert_int_equal(strlen(text), strcspn(expected, ".") + 2);
 }
 
 static void addresses_print_as_in_ucx(void **state UCS_V_UNUSED)

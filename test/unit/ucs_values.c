@@ -188,7 +188,7 @@ static void random_sizes_are_exact_in_every_spelling(void **state UCS_V_UNUSED)
     for (int round = 0; round < 20000; round++) {
         unsigned power = 1 + random_below(5);
         size_t quarters = random_below(1 << 14);
-        int letter = "KMGTP"[power - 1];
+        int letter = (unsigned char)"KMGTP"[power - 1];
 
         snprintf(text, sizeof(text), "%zu.%02zu%s%c%s", quarters / 4, quarters % 4 * 25,
                  random_below(2) ? " " : "", random_below(2) ? letter : tolower(letter),

@@ -204,7 +204,7 @@ ucs_status_t ucs_config_parser_fill_opts(void *opts, ucs_config_global_list_entr
     }
     if (ucs_config_load_failed && !ignore_errors &&
         strcmp(base_prefix(env_prefix), UCS_DEFAULT_ENV_PREFIX) == 0) {
-        ucs_error("the settings cannot be used until the error reported at start-up is fixed");
+        ucs_error("a UCX_ variable or a ucx.conf has an error, logged at start-up; fix that first");
         return UCS_ERR_INVALID_PARAM;
     }
 

@@ -28,8 +28,8 @@ static atomic_uint handler_count = 1;
 static FILE *log_file;
 
 /* Guarded by the stream's own lock, which the C library keeps usable across fork. */
+static _Atomic pid_t logging_pid; /* 0 until something is logged */
 static struct {
-    pid_t pid;
     unsigned oldest;
     remembered_t messages[MAX_REMEMBERED];
 } recent;
@@ -39,12 +39,18 @@ static FILE *lock_stream(void)
     FILE *stream = log_file ? log_file : stdout;
 
     flockfile(stream);
-    if (recent.pid != getpid()) {
+    if (logging_pid != getpid()) {
         /* A forked child does not report its parent's counts. */
         memset(&recent, 0, sizeof(recent));
-        recent.pid = getpid();
     }
     return stream;
+}
+
+static void unlock_stream(FILE *stream)
+{
+    /* Storing it each time shows race detectors the order that flockfile gives. */
+    logging_pid = getpid();
+    funlockfile(stream);
 }
 
 static void write_lines(FILE *stream, const char *origin, const char *text)
@@ -61,7 +67,7 @@ static void write_lines(FILE *stream, const char *origin, const char *text)
         int length = (int)strcspn(text, "\n");
 
         fprintf(stream, "[%ld.%06ld] [%s:%-5d:%d] %s %.*s\n", (long)now.tv_sec, now.tv_nsec / 1000,
-                ucs_host_name(), recent.pid, thread_number, origin, length, text);
+                ucs_host_name(), getpid(), thread_number, origin, length, text);
         text += length + (text[length] == '\n');
     } while (*text);
     fflush(stream);
@@ -122,7 +128,7 @@ ucs_log_func_rc_t ucs_log_default_handler(const char *file, unsigned line,
     if (level > UCS_LOG_LEVEL_WARN || !count_if_repeated(stream, origin, text)) {
         write_lines(stream, origin, text);
     }
-    funlockfile(stream);
+    unlock_stream(stream);
     return UCS_LOG_FUNC_RC_CONTINUE;
 }
 
@@ -145,7 +151,7 @@ void ucs_log_dispatch(const char *file, unsigned line, const char *function, ucs
 void ucs_log_flush(void)
 {
     /* With nothing to report, exit must not wait for a thread that holds standard output. */
-    if (__atomic_load_n(&recent.pid, __ATOMIC_RELAXED) == 0) {
+    if (logging_pid == 0) {
         return;
     }
 
@@ -153,7 +159,7 @@ void ucs_log_flush(void)
     for (unsigned i = 0; i < MAX_REMEMBERED; i++) {
         report_repeats(stream, &recent.messages[i]);
     }
-    funlockfile(stream);
+    unlock_stream(stream);
 }
 
 bool ucs_log_open(const char *destination)

@@ -16,7 +16,9 @@
     UCS_PROFILE_CTX_NAMED_CALL_ALWAYS(ucs_profile_default_ctx, __VA_ARGS__)
 #define UCS_PROFILE_NAMED_CALL_VOID(_name, _function, ...)                                         \
     UCS_PROFILE_CODE(_name, _function(__VA_ARGS__))
-#define UCS_PROFILE_CALL(_function, ...)      UCS_PROFILE_NAMED_CALL(#_function, _function, __VA_ARGS__)
+
+#define UCS_PROFILE_CALL(_function, ...) UCS_PROFILE_NAMED_CALL(#_function, _function, __VA_ARGS__)
+
 #define UCS_PROFILE_CALL_VOID(_function, ...) UCS_PROFILE_CODE(#_function, _function(__VA_ARGS__))
 
 #define UCS_PROFILE_EVENT(_type, _request, _name, _param32)                                        \

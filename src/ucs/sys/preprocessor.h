@@ -10,7 +10,8 @@
 #define UCS_PP_APPEND_UNIQUE_ID(_name)   UCS_PP_TOKENPASTE(_name, __COUNTER__)
 
 #define UCS_PP_EIGHTH(_a, _b, _c, _d, _e, _f, _g, _h, ...) _h
-#define UCS_PP_NUM_ARGS(...)                               UCS_PP_EIGHTH(~, ##__VA_ARGS__, 6, 5, 4, 3, 2, 1, 0, ~)
+
+#define UCS_PP_NUM_ARGS(...) UCS_PP_EIGHTH(~, ##__VA_ARGS__, 6, 5, 4, 3, 2, 1, 0, ~)
 
 /* Calls _family followed by the number of items. */
 #define UCS_PP_BY_COUNT(_family, ...) UCS_PP_TOKENPASTE(_family, UCS_PP_NUM_ARGS(__VA_ARGS__))
