@@ -200,6 +200,7 @@ static void start_up_settings_cannot_change_later(void **state UCS_V_UNUSED)
 
     assert_int_equal(ucs_global_opts_set_value("MEM_EVENTS", "n"), UCS_ERR_INVALID_PARAM);
     assert_logged("UCX_MEM_EVENTS is read at start-up");
+    assert_int_equal(ucs_global_opts_set_value("LOG_FILE", "x"), UCS_ERR_INVALID_PARAM);
     assert_int_equal(ucs_global_opts_set_value("OUT_THRESH", "1"), UCS_ERR_NO_ELEM);
     assert_int_equal(ucs_global_opts_set_value("LOG_LEVEL", "diag"), UCS_OK);
     assert_int_equal(ucs_global_opts_get_value("LOG_LEVEL", text, sizeof(text)), UCS_OK);
