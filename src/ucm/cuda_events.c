@@ -92,10 +92,10 @@ static long report(ucm_call_t *call)
         !ucm_is_wanted(releases ? UCM_EVENT_MEM_TYPE_FREE : UCM_EVENT_MEM_TYPE_ALLOC)) {
         return ucm_call_original(call);
     }
-    if (releases) {
-        announce(UCM_EVENT_MEM_TYPE_FREE, address,
-                 call->kind == UNMAP ? (size_t)call->args[1] : allocation_size(address),
-                 UCS_MEMORY_TYPE_CUDA);
+    if (call->kind == FREE) {
+        announce(UCM_EVENT_MEM_TYPE_FREE, address, allocation_size(address), UCS_MEMORY_TYPE_CUDA);
+    } else if (call->kind == UNMAP) { /* what was mapped may be host memory */
+        announce(UCM_EVENT_MEM_TYPE_FREE, address, call->args[1], UCS_MEMORY_TYPE_UNKNOWN);
     } else if (call->kind == FIND_GLOBAL && address != NULL && call->args[1] == 0) {
         call->args[1] = (long)&global_size;
     }

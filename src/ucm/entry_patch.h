@@ -11,8 +11,10 @@
 
 typedef struct {
     uint8_t *function;
-    void *trampoline;                  /* behaves as the unpatched function */
-    size_t site;                       /* the offset of the instruction that becomes a jump */
+    void *trampoline; /* behaves as the unpatched function */
+    size_t site;      /* the offset of the instruction that becomes a jump */
+    size_t jump_size;
+    uint8_t *hop;                      /* padding that a short jump goes through, or NULL */
     uint8_t code[2][UCM_MAX_PROLOGUE]; /* the function up to the jump's end: before, and after */
 } ucm_entry_patch_t;
 

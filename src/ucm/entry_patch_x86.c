@@ -11,8 +11,8 @@
  *                jmp  stub  (was cmp)                                  cmp  ...
  *     rest:      ...                                                   jmp  rest
  *
- * A thread already past the site finishes its call unhooked. A function is refused if something
- * before the site cannot be taken back.
+ * A thread already past the site finishes its call unhooked. If something before the site cannot be
+ * taken back, a small function gets a two-byte jump to the padding after it. Others are refused.
  */
 
 #include "entry_patch.h"
@@ -27,12 +27,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define JUMP_SIZE   5
-#define CACHE_LINE  64
-#define CODE_SIZE   4096
-#define STUB_OFFSET 256
-#define SEARCH_STEP (1L << 20)
-#define SEARCH_SPAN (1L << 30)
+#define JUMP_SIZE       5
+#define SHORT_JUMP_SIZE 2
+#define CACHE_LINE      64
+#define CODE_SIZE       4096
+#define STUB_OFFSET     256
+#define SEARCH_STEP     (1L << 20)
+#define SEARCH_SPAN     (1L << 30)
 
 typedef struct {
     ZydisDecodedInstruction info;
@@ -166,6 +167,23 @@ static bool branches_into(const uint8_t *function, size_t size, size_t site)
     return false;
 }
 
+/* Whether a jump fits in the filler after a function. Filler ends at an aligned address. */
+static bool is_padding(const uint8_t *start)
+{
+    const uint8_t *line_end = start + (-(uintptr_t)start % CACHE_LINE);
+    instruction_t instruction;
+
+    for (const uint8_t *at = start; at < start + JUMP_SIZE || (uintptr_t)at % 16 != 0;
+         at += instruction.info.length) {
+        if (!decode(at, line_end, &instruction) ||
+            (instruction.info.mnemonic != ZYDIS_MNEMONIC_NOP &&
+             instruction.info.mnemonic != ZYDIS_MNEMONIC_INT3)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Maps a page within reach of a 32-bit jump. The raw calls raise no event. */
 static uint8_t *map_near(const uint8_t *function)
 {
@@ -238,13 +256,13 @@ static const char *build(ucm_entry_patch_t *patch, size_t size, uint8_t *page, u
     size_t at = 0;
 
     for (;; at += instruction.info.length) {
-        if (at + JUMP_SIZE > UCM_MAX_PROLOGUE ||
+        if (at + patch->jump_size > UCM_MAX_PROLOGUE ||
             !decode(function + at, function + size, &instruction) ||
             !move_instruction(copy + at, function + at, &instruction.info)) {
             return "it opens with an instruction that cannot be moved";
         }
-        if (instruction.info.length >= JUMP_SIZE &&
-            (uintptr_t)(function + at) % CACHE_LINE + JUMP_SIZE <= CACHE_LINE) {
+        if (instruction.info.length >= patch->jump_size &&
+            (uintptr_t)(function + at) % CACHE_LINE + patch->jump_size <= CACHE_LINE) {
             break;
         }
         if (!absorb(&prologue, &instruction)) {
@@ -260,9 +278,14 @@ static const char *build(ucm_entry_patch_t *patch, size_t size, uint8_t *page, u
     write_stub(page + STUB_OFFSET, &prologue, hook);
     patch->trampoline = page;
     patch->site = at;
-    memcpy(patch->code[false], function, at + JUMP_SIZE);
+    memcpy(patch->code[false], function, at + patch->jump_size);
     memcpy(patch->code[true], function, at);
-    write_jump(patch->code[true] + at, function + at, page + STUB_OFFSET);
+    if (patch->hop == NULL) {
+        write_jump(patch->code[true] + at, function + at, page + STUB_OFFSET);
+    } else {
+        patch->code[true][at] = 0xeb;
+        patch->code[true][at + 1] = size - (at + SHORT_JUMP_SIZE);
+    }
     return mprotect(page, CODE_SIZE, PROT_READ | PROT_EXEC) == 0
                ? NULL
                : "the system does not allow new executable memory";
@@ -271,13 +294,18 @@ static const char *build(ucm_entry_patch_t *patch, size_t size, uint8_t *page, u
 const char *ucm_entry_patch_prepare(ucm_entry_patch_t *patch, void *function, size_t size,
                                     ucm_function_t hook)
 {
-    ucm_entry_patch_t built = {.function = function};
+    ucm_entry_patch_t built = {.function = function, .jump_size = JUMP_SIZE};
 
     uint8_t *page = map_near(function);
     if (page == NULL) {
         return "no memory is free near it";
     }
     const char *refusal = build(&built, size, page, hook);
+    if (refusal != NULL && size <= INT8_MAX && is_padding(built.function + size)) {
+        built.jump_size = SHORT_JUMP_SIZE;
+        built.hop = built.function + size;
+        refusal = build(&built, size, page, hook);
+    }
     if (refusal != NULL) {
         syscall(SYS_munmap, page, (long)CODE_SIZE);
         return refusal;
@@ -286,9 +314,8 @@ const char *ucm_entry_patch_prepare(ucm_entry_patch_t *patch, void *function, si
     return NULL;
 }
 
-bool ucm_entry_patch_switch(const ucm_entry_patch_t *patch, bool on)
+static bool store_jump(uint8_t *site, const uint8_t *code, size_t size)
 {
-    uint8_t *site = patch->function + patch->site;
     uint8_t *page = site - (uintptr_t)site % CODE_SIZE;
 
     /* Eight bytes around the jump that stay within its cache line, where a store is indivisible. */
@@ -297,7 +324,7 @@ bool ucm_entry_patch_switch(const ucm_entry_patch_t *patch, bool on)
     uint64_t word;
 
     memcpy(&word, window, sizeof(word));
-    memcpy((uint8_t *)&word + (site - window), patch->code[on] + patch->site, JUMP_SIZE);
+    memcpy((uint8_t *)&word + (site - window), code, size);
     if (mprotect(page, CODE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
         return false;
     }
@@ -308,7 +335,20 @@ bool ucm_entry_patch_switch(const ucm_entry_patch_t *patch, bool on)
     return true;
 }
 
+bool ucm_entry_patch_switch(const ucm_entry_patch_t *patch, bool on)
+{
+    if (on && patch->hop != NULL) {
+        uint8_t jump[JUMP_SIZE];
+        write_jump(jump, patch->hop, (uint8_t *)patch->trampoline + STUB_OFFSET);
+        if (!store_jump(patch->hop, jump, JUMP_SIZE)) {
+            return false;
+        }
+    }
+    return store_jump(patch->function + patch->site, patch->code[on] + patch->site,
+                      patch->jump_size);
+}
+
 bool ucm_entry_patch_is_intact(const ucm_entry_patch_t *patch)
 {
-    return memcmp(patch->function, patch->code[true], patch->site + JUMP_SIZE) == 0;
+    return memcmp(patch->function, patch->code[true], patch->site + patch->jump_size) == 0;
 }
