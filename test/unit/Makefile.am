@@ -9,3 +9,4 @@ check_PROGRAMS =
 TESTS =
 
 include $(srcdir)/ucs.am
+include $(srcdir)/ucm.am
