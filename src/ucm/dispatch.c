@@ -77,7 +77,7 @@ void ucm_unset_event_handler(int events, ucm_event_callback_t cb, void *arg)
     for (handler_t *handler = handlers; handler < handlers + slots_used; handler++) {
         pthread_mutex_lock(&table_lock);
         bool removed = handler->events && handler->callback == cb && handler->arg == arg &&
-                       (handler->events &= ~events) == 0;
+                       (atomic_fetch_and(&handler->events, ~events) & ~events) == 0;
         pthread_mutex_unlock(&table_lock);
 
         /* From inside a handler this would wait for itself. A reused slot has drained. */
