@@ -1,0 +1,14 @@
+include $(top_srcdir)/test/program.am
+include $(top_srcdir)/test/common/harness.am
+
+AM_CPPFLAGS += $(TEST_CPPFLAGS)
+LDADD = libsuite.la $(TEST_UCP_LIBS) $(UCX_LIBS)
+
+check_LTLIBRARIES = libsuite.la
+libsuite_la_SOURCES = suite.c suite.h steps.c steps.h transfer.c
+libsuite_la_LDFLAGS =
+
+check_PROGRAMS = test_bytes test_tag test_request test_am test_stream test_memory test_rma \
+                 test_endpoint test_listener test_wakeup test_threads test_context test_faults \
+                 test_invalid
+TESTS = $(check_PROGRAMS)

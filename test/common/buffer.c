@@ -2,6 +2,7 @@
 #include "buffer.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define GUARD     ((size_t)256)
@@ -44,6 +45,7 @@ void test_buffer_place(test_buffer_t *buffer, size_t misalignment, size_t length
     CHECK(start + misalignment + length + GUARD <= buffer->capacity);
     buffer->data = buffer->base + start + misalignment;
     buffer->length = length;
+    buffer->rotation = 0;
 }
 
 static size_t guarded_length(const test_buffer_t *buffer)
@@ -61,12 +63,25 @@ static char *host_view(const test_buffer_t *buffer)
     return view;
 }
 
+static void move_tail_to_front(char *data, size_t length, size_t tail)
+{
+    if (tail == 0 || tail == length)
+        return;
+    char *saved = malloc(tail);
+    CHECK(saved != NULL);
+    memcpy(saved, data + length - tail, tail);
+    memmove(data + tail, data, length - tail);
+    memcpy(data, saved, tail);
+    free(saved);
+}
+
 void test_buffer_fill(const test_buffer_t *buffer, uint64_t seed)
 {
     char *view = host_view(buffer);
 
     test_fill(view, GUARD, buffer->guard_seed);
     test_fill(view + GUARD, buffer->length, seed);
+    move_tail_to_front(view + GUARD, buffer->length, buffer->rotation);
     test_fill(view + GUARD + buffer->length, GUARD, buffer->guard_seed + 1);
     if (view != buffer->data - GUARD) {
         test_gpu_write(buffer->data - GUARD, view, guarded_length(buffer));
@@ -81,7 +96,9 @@ bool test_buffer_matches(const test_buffer_t *buffer, uint64_t seed)
 
     if (copied)
         test_gpu_read(view, buffer->data - GUARD, guarded_length(buffer));
+    move_tail_to_front(view + GUARD, buffer->length, buffer->length - buffer->rotation);
     bool right = test_matches(view + GUARD, buffer->length, seed);
+    move_tail_to_front(view + GUARD, buffer->length, buffer->rotation);
     bool before = test_matches(view, GUARD, buffer->guard_seed);
     bool after = test_matches(view + GUARD + buffer->length, GUARD, buffer->guard_seed + 1);
     if (!before || !after)

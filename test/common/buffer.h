@@ -21,6 +21,7 @@ typedef enum {
 typedef struct {
     char *data; /* the message */
     size_t length;
+    size_t rotation; /* the pattern starts at this offset and wraps around; reset by place */
     test_memory_t kind;
     char *base; /* the allocation */
     size_t capacity;

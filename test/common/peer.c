@@ -96,6 +96,7 @@ static void launch_end(int rank, void *arg)
                         .receives = launch->alone || rank == 1,
                         .channel = launch->alone ? -1 : launch->channels[rank]};
 
+    close(launch->channels[1 - rank]);
     launch->body(&peer, launch->arg);
 }
 
@@ -119,17 +120,20 @@ static void count_error(void *arg, ucp_ep_h ep, ucs_status_t status)
     peer->error = status;
 }
 
+ucs_status_t test_peer_try_endpoint(test_peer_t *peer, ucp_ep_params_t params, ucp_ep_h *ep)
+{
+    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params.err_mode = peer->error_mode;
+    params.err_handler = (ucp_err_handler_t){count_error, peer};
+    return ucp_ep_create(peer->worker, &params, ep);
+}
+
 ucp_ep_h test_peer_endpoint(test_peer_t *peer, const void *address)
 {
-    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                              .address = address,
-                              .err_mode = peer->error_mode,
-                              .err_handler = {count_error, peer}};
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
     ucp_ep_h ep;
 
-    CHECK_OK(ucp_ep_create(peer->worker, &params, &ep));
+    CHECK_OK(test_peer_try_endpoint(peer, params, &ep));
     return ep;
 }
 

@@ -61,6 +61,7 @@ void test_peer_connect(test_peer_t *peer);
 void test_peer_close(test_peer_t *peer);
 /* An endpoint whose errors are counted in `peer`. */
 ucp_ep_h test_peer_endpoint(test_peer_t *peer, const void *address);
+ucs_status_t test_peer_try_endpoint(test_peer_t *peer, ucp_ep_params_t params, ucp_ep_h *ep);
 
 /* Both ends: copies bytes over the channel from the end where `mine` is true. These progress the
  * worker while they wait. */

@@ -1,0 +1,272 @@
+/* Peers that die, system calls that are denied, and fork. */
+#include "steps.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    ALONE,
+    LEAVES_CHILD
+};
+
+/* Both ends: the receiver is killed without another call to the library. */
+static void kill_receiver(test_peer_t *peer)
+{
+    test_peer_sleep(peer);
+    if (peer->receives) {
+        /* The child holds every descriptor open until the survivor has ended. */
+        if (suite_case->arg == LEAVES_CHILD && fork() == 0)
+            _exit(read(peer->channel, &(char){0}, 1) < 0);
+        test_die();
+    }
+    peer->channel = -1;
+}
+
+static void expect_error(test_peer_t *peer, const char *what, ucs_status_ptr_t request)
+{
+    test_trying("%s, with the peer dead", what);
+    CHECK(UCS_STATUS_IS_ERR(WAIT(peer->worker, request)));
+}
+
+static void operations_with_a_killed_peer_end_in_errors(test_peer_t *peer)
+{
+    enum {
+        BURST = 10000
+    };
+    static char data[LARGE];
+    static void *burst[BURST];
+    ucp_request_param_t rendezvous = with_flags(UCP_AM_SEND_FLAG_RNDV);
+    size_t length;
+
+    round_trip(peer);
+    region_t region = region_open(peer, peer->receives, data, LARGE);
+    if (peer->receives) {
+        start_send(peer, 1, LARGE);
+        test_peer_barrier(peer);
+        test_peer_sleep(peer);
+        kill_receiver(peer);
+    }
+    await_arrival(peer, 1);
+    ucp_tag_message_h announced = ucp_tag_probe_nb(peer->worker, 1, EXACT_TAG, 1, &legacy.info);
+    test_peer_barrier(peer);
+    test_peer_sleep(peer);
+
+    void *large = ucp_tag_send_nbx(peer->ep, data, LARGE, 2, &test_plain);
+    void *sync = ucp_tag_send_sync_nbx(peer->ep, data, 8, 3, &test_plain);
+    void *active = ucp_am_send_nbx(peer->ep, 1, NULL, 0, data, LARGE, &rendezvous);
+    void *stream = ucp_stream_recv_nbx(peer->ep, data, 8, &length, &test_plain);
+    for (int i = 0; i < BURST; i++) {
+        if (i % 100 == 99)
+            burst[i] = ucp_get_nbx(peer->ep, data, MIB, region.address, region.rkey, &test_plain);
+        else
+            burst[i] = ucp_tag_send_nbx(peer->ep, data, 2000, 4, &test_plain);
+    }
+    void *flushing = ucp_ep_flush_nbx(peer->ep, &test_plain);
+    kill_receiver(peer);
+
+    expect_error(peer, "a large send", large);
+    expect_error(peer, "a sync send", sync);
+    expect_error(peer, "an active message", active);
+    expect_error(peer, "a stream receive", stream);
+    test_trying("a burst and a flush, which may have succeeded but must end");
+    for (int i = 0; i < BURST; i++)
+        WAIT(peer->worker, burst[i]);
+    WAIT(peer->worker, flushing);
+    PROGRESS_UNTIL(peer->worker, peer->errors > 0);
+    CHECK(UCS_STATUS_IS_ERR(peer->error));
+
+    expect_error(peer, "a new send", ucp_tag_send_nbx(peer->ep, data, 8, 5, &test_plain));
+    expect_error(peer, "a new get",
+                 ucp_get_nbx(peer->ep, data, 8, region.address, region.rkey, &test_plain));
+    expect_error(peer, "receiving what was announced",
+                 ucp_tag_msg_recv_nbx(peer->worker, data, LARGE, announced, &test_plain));
+    ucp_rkey_destroy(region.rkey);
+    test_move_message(peer->worker, 100);
+    CHECK_EQ(1, peer->errors);
+    close_by_force(peer);
+}
+
+static void peer_killed_halfway_leaves_no_operation_pending(test_peer_t *peer)
+{
+    const size_t length = 64 * MIB;
+
+    round_trip(peer);
+    message_t *send = start_send(peer, 1, length);
+    await_arrival(peer, 1);
+    test_peer_sleep(peer);
+    message_t *receive = start_receive(peer, 1, length);
+    for (int i = 0; i < 3; i++)
+        ucp_worker_progress(peer->worker);
+    kill_receiver(peer);
+
+    WAIT(peer->worker, send->request);
+    if (WAIT(peer->worker, receive->request) == UCS_OK)
+        CHECK(test_buffer_matches(&receive->buffer, 1));
+    PROGRESS_UNTIL(peer->worker, peer->errors == 1);
+    close_by_force(peer);
+    message_free(send);
+    message_free(receive);
+}
+
+static void close_within(void *arg, ucp_ep_h ep, ucs_status_t status)
+{
+    ucp_request_param_t force = with_flags(UCP_EP_CLOSE_FLAG_FORCE);
+    void *request = ucp_ep_close_nbx(ep, &force);
+    test_peer_t *peer = arg;
+
+    CHECK(ep == peer->ep && UCS_STATUS_IS_ERR(status));
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+    peer->ep = NULL;
+    peer->errors++;
+}
+
+static void error_handler_may_close_the_endpoint(test_peer_t *peer)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                              .err_handler = {close_within, peer}};
+
+    WAIT_OK(peer->worker, ucp_ep_modify_nb(peer->ep, &params));
+    round_trip(peer);
+    message_t *send = start_send(peer, 1, LARGE);
+    kill_receiver(peer);
+    expect_error(peer, "a large send", send->request);
+    PROGRESS_UNTIL(peer->worker, peer->ep == NULL);
+    test_move_message(peer->worker, 100);
+    CHECK_EQ(1, peer->errors);
+    CHECK_EQ(1, send->outcome.calls);
+    message_free(send);
+}
+
+static void death_wakes_a_sleeping_worker(test_peer_t *peer)
+{
+    round_trip(peer);
+    kill_receiver(peer);
+    for (double deadline = test_deadline(); peer->errors == 0;) {
+        if (ucp_worker_progress(peer->worker) == 0 && peer->errors == 0)
+            CHECK_OK(ucp_worker_wait(peer->worker));
+        test_turn(__FILE__, __LINE__, "the error handler", deadline, false);
+    }
+    close_by_force(peer);
+}
+
+static void address_of_a_destroyed_worker_gives_an_error(test_peer_t *peer)
+{
+    ucp_worker_h doomed = test_worker_new(peer->context, UCS_THREAD_MODE_SINGLE);
+    char address[4096] = "";
+    ucp_address_t *own;
+    size_t length;
+
+    CHECK_OK(ucp_worker_get_address(doomed, &own, &length));
+    memcpy(address, own, length);
+    ucp_worker_release_address(doomed, own);
+    ucp_worker_destroy(doomed);
+    test_peer_share(peer, peer->receives, address, sizeof(address));
+
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                              .address = (void *)address};
+    if (peer->sends && test_peer_try_endpoint(peer, params, &peer->ep) == UCS_OK) {
+        expect_error(peer, "a sync send",
+                     ucp_tag_send_sync_nbx(peer->ep, address, 8, 1, &test_plain));
+        PROGRESS_UNTIL(peer->worker, peer->errors == 1);
+        close_by_force(peer);
+    }
+}
+
+/* Makes cross-memory attach fail in every thread of this process. */
+static void deny_cross_memory_attach(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog program = {TEST_COUNT(filter), filter};
+
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) != 0)
+        test_skip("cannot install a seccomp filter: %s", strerror(errno));
+}
+
+static void try_every_operation(test_peer_t *peer, operation_t first)
+{
+    transfer_t transfer = transfer_new(peer, TEST_HOST, TEST_HOST, LARGE + 1);
+
+    for (int i = 0; i < OPERATIONS; i++) {
+        transfer.operation = (first + i) % OPERATIONS;
+        CHECK(transfer_works(peer, &transfer));
+    }
+    transfer_free(&transfer);
+}
+
+static void cross_memory_attach_may_be_denied_from_the_start(test_peer_t *peer)
+{
+    deny_cross_memory_attach();
+    suite_open(peer);
+    try_every_operation(peer, TAG_EXPECTED);
+}
+
+/* The argument is the operation that meets the denial first. One end loses it, then the other. */
+static void cross_memory_attach_may_be_denied_later(test_peer_t *peer)
+{
+    bool first =
+        suite_case->arg == TAG_EXPECTED || suite_case->arg == GET ? peer->receives : peer->sends;
+
+    try_every_operation(peer, TAG_EXPECTED);
+    for (int turn = 0; turn < 2; turn++) {
+        if (first == (turn == 0))
+            deny_cross_memory_attach();
+        test_peer_barrier(peer);
+        try_every_operation(peer, suite_case->arg);
+    }
+}
+
+static void talk_in_child(test_peer_t *peer, void *arg)
+{
+    (void)arg;
+    suite_open(peer);
+    try_every_operation(peer, TAG_EXPECTED);
+    test_peer_close(peer);
+}
+
+static void forked_children_work_and_leave_the_parent_unharmed(test_peer_t *peer)
+{
+    try_every_operation(peer, TAG_EXPECTED);
+    test_peer_barrier(peer);
+    CHECK_EQ(TEST_PASSED, test_peer_run(2, talk_in_child, NULL));
+    try_every_operation(peer, TAG_EXPECTED);
+    CHECK_EQ(0, peer->errors);
+}
+
+#define UNDETECTED  .skiff_only = "UCX notices late or never"
+#define NO_FALLBACK .skiff_only = "UCX gives an I/O error"
+
+static const suite_case_t cases[] = {
+    CASE(operations_with_a_killed_peer_end_in_errors, TCP | PEER_ERRORS, "peer-mode"),
+    CASE(operations_with_a_killed_peer_end_in_errors, SHM | PEER_ERRORS, "peer-mode", UNDETECTED),
+    CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | NO_CMA, "default-mode", UNDETECTED),
+    CASE(operations_with_a_killed_peer_end_in_errors, PAIRS, "child-lives", LEAVES_CHILD,
+         UNDETECTED),
+    CASE(peer_killed_halfway_leaves_no_operation_pending, TCP | PEER_ERRORS),
+    CASE(peer_killed_halfway_leaves_no_operation_pending, SHM | NO_CMA, UNDETECTED),
+    CASE(error_handler_may_close_the_endpoint, TCP | PEER_ERRORS),
+    CASE(error_handler_may_close_the_endpoint, SHM | PEER_ERRORS, UNDETECTED),
+    CASE(death_wakes_a_sleeping_worker, TCP | PEER_ERRORS | WAKEUP),
+    CASE(death_wakes_a_sleeping_worker, SHM | WAKEUP, UNDETECTED),
+    CASE(address_of_a_destroyed_worker_gives_an_error, PAIRS | PEER_ERRORS | UNCONNECTED),
+    CASE(cross_memory_attach_may_be_denied_from_the_start, SHM | UNOPENED),
+    CASE(cross_memory_attach_may_be_denied_later, SHM, "receiver-first", TAG_EXPECTED, NO_FALLBACK),
+    CASE(cross_memory_attach_may_be_denied_later, SHM, "sender-first", TAG_UNEXPECTED, NO_FALLBACK),
+    CASE(cross_memory_attach_may_be_denied_later, SHM, "put", PUT, NO_FALLBACK),
+    CASE(cross_memory_attach_may_be_denied_later, SHM, "get", GET, NO_FALLBACK),
+    CASE(forked_children_work_and_leave_the_parent_unharmed, PAIRS,
+         .skiff_only = "UCX may hang in the child"),
+};
+
+SUITE_MAIN(cases)
