@@ -1,3 +1,5 @@
+# Black-box tests of the public UCP interface. docs/testing.md says how to run and read them.
+
 include $(top_srcdir)/test/program.am
 include $(top_srcdir)/test/common/harness.am
 
@@ -12,3 +14,9 @@ check_PROGRAMS = test_bytes test_tag test_request test_am test_stream test_memor
                  test_endpoint test_listener test_wakeup test_threads test_context test_faults \
                  test_invalid
 TESTS = $(check_PROGRAMS)
+
+if HAVE_CUDA
+check_PROGRAMS += test_gpu
+test_gpu_SOURCES = test_gpu.c kernels.c kernels.h
+TESTS += test_gpu.sim
+endif

@@ -104,9 +104,6 @@ message_t *start_receive(test_peer_t *peer, ucp_tag_t tag, size_t length)
     message_t *message = message_new(tag, length, BLANK);
     ucp_request_param_t param = on_receive(&message->outcome);
 
-    /* UCX leaves the tag and length unset after some receives that end at once. */
-    if (!test_is_skiff())
-        param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     message->request =
         ucp_tag_recv_nbx(peer->worker, message->buffer.data, length, tag, EXACT_TAG, &param);
     return message;

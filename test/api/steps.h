@@ -127,7 +127,11 @@ transfer_t transfer_new(const test_peer_t *peer, test_memory_t from, test_memory
 void transfer_free(transfer_t *transfer);
 /* Both ends. Fills the buffers afresh, moves the message, and complains of any wrong byte. */
 bool transfer_works(test_peer_t *peer, transfer_t *transfer);
-/* The first two steps of that. */
+/* The same with this length, and alignments that change from call to call. */
+bool transfer_works_at(test_peer_t *peer, transfer_t *transfer, size_t length);
+/* Checks one byte either side of each power of two up to `limit`, and halfway between them. */
+void transfer_sweep(test_peer_t *peer, transfer_t *transfer, size_t limit);
+/* The first two steps of transfer_works. */
 void transfer_fill(const test_peer_t *peer, transfer_t *transfer);
 void transfer_move(test_peer_t *peer, const transfer_t *transfer);
 

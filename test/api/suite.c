@@ -126,7 +126,7 @@ static void run_case(const run_t *run, test_peer_t peer)
 {
     suite_case = run->row;
     suite_link = run->link->flag;
-    set_variable("UCX_TLS", has(run->row, CUDA_TLS) ? run->link->with_cuda : run->link->transports);
+    set_variable("UCX_TLS", has(run->row, GPU) ? run->link->with_cuda : run->link->transports);
     apply_setting(run->row->setting, true);
     test_trying("%s", run->name);
     alarm(1 + (unsigned)(5 * (test_deadline() - test_now())));
@@ -185,6 +185,8 @@ static void skip_if_unfit(int rank, void *arg)
         test_skiff_only(row->skiff_only);
     if (has(row, REAL_GPU) && test_on_simulated_driver())
         test_skip("the simulated driver cannot stand in for a GPU here");
+    if (has(row, SIMULATED) && !test_on_simulated_driver())
+        test_skip("needs the simulated driver");
 }
 
 static bool is_selected(const char *name, int argc, char **argv)

@@ -24,9 +24,9 @@ enum {
     WAKEUP = 1 << 11,
     SERIALIZED = 1 << 12,
     MULTI = 1 << 13,
-    CUDA_TLS = 1 << 14,       /* UCX_TLS also names the CUDA transports */
-    GPU = 1 << 15 | CUDA_TLS, /* CUDA is started; neighbours in the table share their processes */
-    REAL_GPU = 1 << 16 | GPU,
+    GPU = 1 << 14, /* CUDA is started; neighbours in the table share their processes */
+    REAL_GPU = 1 << 15 | GPU,
+    SIMULATED = 1 << 16,
 };
 
 typedef struct {

@@ -1,30 +1,12 @@
 /* Every operation delivers every byte, and no other, at any size, alignment and layout. */
 #include "steps.h"
 
-static const size_t misalignments[] = {0, 1, 3, 8, 0, 63, 4};
-
-static void try_length(test_peer_t *peer, transfer_t *transfer, size_t length)
-{
-    size_t turn = transfer->seed % 1000;
-
-    transfer->length = length;
-    transfer->from_misalignment = misalignments[turn % TEST_COUNT(misalignments)];
-    transfer->to_misalignment = misalignments[turn / 3 % TEST_COUNT(misalignments)];
-    CHECK(transfer_works(peer, transfer));
-}
-
-/* One byte either side of each power of two, and halfway between them. */
 static void sweep(test_peer_t *peer, operation_t operation, size_t limit)
 {
     transfer_t transfer = transfer_new(peer, TEST_HOST, TEST_HOST, limit + 1);
 
     transfer.operation = operation;
-    for (size_t power = operation == STREAM ? 2 : 1; power <= limit; power *= 2) {
-        for (size_t length = power - 1; length <= power + 1; length++)
-            try_length(peer, &transfer, length);
-        if (power < limit && power < MIB)
-            try_length(peer, &transfer, power + power / 2);
-    }
+    transfer_sweep(peer, &transfer, limit);
     transfer_free(&transfer);
 }
 
@@ -73,7 +55,7 @@ static void try_layouts(test_peer_t *peer, operation_t operation, layout_t from,
     transfer.from_layout = from;
     transfer.to_layout = to;
     for (size_t i = 0; i < TEST_COUNT(lengths); i++)
-        try_length(peer, &transfer, lengths[i]);
+        CHECK(transfer_works_at(peer, &transfer, lengths[i]));
     transfer_free(&transfer);
 }
 

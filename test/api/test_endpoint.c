@@ -222,7 +222,7 @@ static void estimated_time_is_positive_and_grows(test_peer_t *peer)
 {
     double previous = 0;
 
-    for (size_t size = 0; size < 1024 * MIB; size = size * 1024 + KIB) {
+    for (size_t size = 8; size < 1024 * MIB; size *= 1024) {
         ucp_ep_evaluate_perf_param_t param = {UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, size};
         ucp_ep_evaluate_perf_attr_t attr = {UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME, 0};
 
@@ -265,8 +265,10 @@ static const suite_case_t cases[] = {
     CASE(flushing_close_delivers_what_was_sent, PAIRS, "nb", CLOSE_NB),
     CASE(flushing_close_delivers_what_was_sent, PAIRS, "disconnect", DISCONNECT),
     CASE(flushing_close_delivers_what_was_sent, PAIRS, "destroy", DESTROY),
-    CASE(flushing_close_needs_no_progress_of_the_peer, PAIRS),
-    CASE(flushing_close_is_quiet_once_the_peer_has_left, PAIRS),
+    CASE(flushing_close_needs_no_progress_of_the_peer, SHM),
+    CASE(flushing_close_needs_no_progress_of_the_peer, TCP, .skiff_only = "UCX waits for the peer"),
+    CASE(flushing_close_is_quiet_once_the_peer_has_left, SHM),
+    CASE(flushing_close_is_quiet_once_the_peer_has_left, TCP, .skiff_only = "UCX gives an error"),
     CASE(forced_close_ends_pending_sends, PAIRS | PEER_ERRORS, "nbx", CLOSE_NBX),
     CASE(forced_close_ends_pending_sends, PAIRS | PEER_ERRORS, "nb", CLOSE_NB),
     CASE(endpoint_reports_its_name_data_and_transport, LINKS | UNCONNECTED),

@@ -248,15 +248,13 @@ static void forked_children_work_and_leave_the_parent_unharmed(test_peer_t *peer
 #define NO_FALLBACK .skiff_only = "UCX gives an I/O error"
 
 static const suite_case_t cases[] = {
-    CASE(operations_with_a_killed_peer_end_in_errors, TCP | PEER_ERRORS, "peer-mode"),
-    CASE(operations_with_a_killed_peer_end_in_errors, SHM | PEER_ERRORS, "peer-mode", UNDETECTED),
+    CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | PEER_ERRORS, "peer-mode"),
     CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | NO_CMA, "default-mode", UNDETECTED),
     CASE(operations_with_a_killed_peer_end_in_errors, PAIRS, "child-lives", LEAVES_CHILD,
          UNDETECTED),
     CASE(peer_killed_halfway_leaves_no_operation_pending, TCP | PEER_ERRORS),
     CASE(peer_killed_halfway_leaves_no_operation_pending, SHM | NO_CMA, UNDETECTED),
-    CASE(error_handler_may_close_the_endpoint, TCP | PEER_ERRORS),
-    CASE(error_handler_may_close_the_endpoint, SHM | PEER_ERRORS, UNDETECTED),
+    CASE(error_handler_may_close_the_endpoint, PAIRS | PEER_ERRORS),
     CASE(death_wakes_a_sleeping_worker, TCP | PEER_ERRORS | WAKEUP),
     CASE(death_wakes_a_sleeping_worker, SHM | WAKEUP, UNDETECTED),
     CASE(address_of_a_destroyed_worker_gives_an_error, PAIRS | PEER_ERRORS | UNCONNECTED),

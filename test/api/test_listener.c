@@ -138,6 +138,10 @@ static void accepted_client_can_use_every_operation(test_peer_t *peer)
     transfer_t transfer = transfer_new(peer, TEST_HOST, TEST_HOST, MIB);
     server_t server;
 
+    /* UCX corrupts its heap if its interface and the connection differ in family. */
+    if (suite_case->arg == AF_INET6 && !test_is_skiff())
+        setenv("UCX_TCP_AF_PRIO", "inet6", 1);
+    suite_open(peer);
     use_client_id(peer);
     serve(peer, &server, (int)suite_case->arg, UCP_LISTENER_PARAM_FIELD_CONN_HANDLER);
     connect_pair(peer, &server);
@@ -280,13 +284,14 @@ static void strangers_change_nothing(test_peer_t *peer)
 #define SERVED (UNCONNECTED | PEER_ERRORS)
 
 static const suite_case_t cases[] = {
-    CASE(accepted_client_can_use_every_operation, PAIRS | SERVED, "ipv4", AF_INET),
-    CASE(accepted_client_can_use_every_operation, PAIRS | SERVED, "ipv6", AF_INET6),
+    CASE(accepted_client_can_use_every_operation, PAIRS | SERVED | UNOPENED, "ipv4", AF_INET),
+    CASE(accepted_client_can_use_every_operation, PAIRS | SERVED | UNOPENED, "ipv6", AF_INET6),
     CASE(accept_handler_gets_a_working_endpoint, PAIRS | UNCONNECTED),
     CASE(rejected_client_is_told, PAIRS | SERVED),
     CASE(port_in_use_is_busy_and_a_closed_one_refuses, SELF | SERVED),
     CASE(server_learns_of_each_departure, PAIRS | SERVED),
-    CASE(strangers_change_nothing, TCP | SERVED, .skiff_only = "UCX trusts whoever connects"),
+    CASE(strangers_change_nothing, TCP | SERVED,
+         .skiff_only = "UCX does not authenticate its connections"),
 };
 
 SUITE_MAIN(cases)

@@ -344,7 +344,7 @@ static size_t packed_size(ucp_datatype_t datatype, const void *buffer, size_t co
 static void datatypes_report_their_size_and_need_no_destroying(test_peer_t *peer)
 {
     static generic_use_t use;
-    static ucp_datatype_t left_at_exit;
+    static volatile ucp_datatype_t left_at_exit;
     char data[100];
 
     left_at_exit = generic_new(&use);

@@ -155,8 +155,6 @@ static void move_tagged(test_peer_t *peer, const transfer_t *transfer, side_t *f
     ucp_tag_t tag = transfer->seed;
     ucp_tag_recv_info_t info;
 
-    if (!test_is_skiff())
-        to->param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL; /* see start_receive */
     if (peer->receives && expected)
         to->request =
             ucp_tag_recv_nbx(peer->worker, to->data, to->count, tag, EXACT_TAG, &to->param);
@@ -332,6 +330,27 @@ bool transfer_works(test_peer_t *peer, transfer_t *transfer)
     transfer_fill(peer, transfer);
     transfer_move(peer, transfer);
     return !peer->receives || test_buffer_matches(&transfer->to, transfer->seed);
+}
+
+bool transfer_works_at(test_peer_t *peer, transfer_t *transfer, size_t length)
+{
+    static const size_t misalignments[] = {0, 1, 3, 8, 0, 63, 4};
+    uint32_t turn = (uint32_t)transfer->seed;
+
+    transfer->length = length;
+    transfer->from_misalignment = misalignments[turn % TEST_COUNT(misalignments)];
+    transfer->to_misalignment = misalignments[turn / 3 % TEST_COUNT(misalignments)];
+    return transfer_works(peer, transfer);
+}
+
+void transfer_sweep(test_peer_t *peer, transfer_t *transfer, size_t limit)
+{
+    for (size_t power = transfer->operation == STREAM ? 2 : 1; power <= limit; power *= 2) {
+        for (size_t length = power - 1; length <= power + 1; length++)
+            CHECK(transfer_works_at(peer, transfer, length));
+        if (power < limit && power < MIB)
+            CHECK(transfer_works_at(peer, transfer, power + power / 2));
+    }
 }
 
 transfer_t transfer_new(const test_peer_t *peer, test_memory_t from, test_memory_t to,

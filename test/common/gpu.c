@@ -54,11 +54,12 @@ static CUdeviceptr map_chunks(test_buffer_t *buffer)
 {
     CUmemAllocationProp where = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE}};
-    CUmemAccessDesc access = {where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+
     size_t chunks = chunks_of(buffer);
     size_t granule;
     CUdeviceptr address;
 
+    CUDA_CALL(cuCtxGetDevice, &where.location.id);
     CUDA_CALL(cuMemGetAllocationGranularity, &granule, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     size_t chunk = (buffer->capacity / chunks / granule + 1) * granule;
     buffer->capacity = chunks * chunk;
@@ -70,6 +71,7 @@ static CUdeviceptr map_chunks(test_buffer_t *buffer)
         CUDA_CALL(cuMemMap, address + i * chunk, chunk, 0, handle, 0);
         CUDA_CALL(cuMemRelease, handle); /* the mapping keeps the memory */
     }
+    CUmemAccessDesc access = {where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUDA_CALL(cuMemSetAccess, address, buffer->capacity, &access, 1);
     return address;
 }
