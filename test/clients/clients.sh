@@ -62,7 +62,7 @@ find_wrappers() {
 }
 
 # Usage: for_each_mpi FUNCTION WHAT FAMILY... Calls FUNCTION with family, bin and mpicc set, and
-# exits with the verdict. FUNCTION returns 77 for an installation that lacks what it needs.
+# gives the verdict. FUNCTION returns 77 for an installation that lacks what it needs.
 for_each_mpi() {
     action=$1 what=$2 tested=0
     shift 2
@@ -79,7 +79,6 @@ for_each_mpi() {
     done
     [ "$failures" = 0 ] || exit 1
     [ "$tested" = 1 ] || skip "found no $what built with UCX (see SKIFF_TEST_MPI_PREFIXES)"
-    exit 0
 }
 
 # Usage: build WRAPPER SOURCE... Leaves ./client.
