@@ -1,5 +1,8 @@
 include $(top_srcdir)/src/library.am
 
+# Hooks run in threads that ThreadSanitizer has already dropped, where its calls would crash.
+override CFLAGS += -fno-sanitize=thread
+
 lib_LTLIBRARIES = libucm.la
 libucm_la_LDFLAGS = $(LIBRARY_LDFLAGS)
 libucm_la_LIBADD = libentry_patch.la

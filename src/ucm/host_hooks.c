@@ -6,13 +6,34 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
+#include <link.h>
+#include <stdatomic.h>
+
+/*
+ * The C library, if ThreadSanitizer is present. It releases a thread's stack after the sanitizer
+ * has dropped that thread, when a handler built with the sanitizer would crash. As malloc is then
+ * not the C library's, its own calls can all go unreported.
+ */
+static _Atomic(const struct link_map *) unreported_library;
+
+static long report(ucm_call_t *call)
+{
+    const struct link_map *library = unreported_library;
+
+    /* A library's code lies below its dynamic section. */
+    if (library != NULL && (uintptr_t)call->caller >= library->l_addr &&
+        (uintptr_t)call->caller < (uintptr_t)library->l_ld) {
+        return ucm_call_original(call);
+    }
+    return ucm_host_report(call);
+}
 
 static const ucm_hook_spec_t specs[] = {
-    {"mmap", ucm_host_report, UCM_EVENT_MMAP},       {"mmap64", ucm_host_report, UCM_EVENT_MMAP},
-    {"munmap", ucm_host_report, UCM_EVENT_MUNMAP},   {"mremap", ucm_host_report, UCM_EVENT_MREMAP},
-    {"shmat", ucm_host_report, UCM_EVENT_SHMAT},     {"shmdt", ucm_host_report, UCM_EVENT_SHMDT},
-    {"madvise", ucm_host_report, UCM_EVENT_MADVISE}, {"brk", ucm_host_report, UCM_EVENT_BRK},
-    {"sbrk", ucm_host_report, UCM_EVENT_SBRK},
+    {"mmap", report, UCM_EVENT_MMAP},       {"mmap64", report, UCM_EVENT_MMAP},
+    {"munmap", report, UCM_EVENT_MUNMAP},   {"mremap", report, UCM_EVENT_MREMAP},
+    {"shmat", report, UCM_EVENT_SHMAT},     {"shmdt", report, UCM_EVENT_SHMDT},
+    {"madvise", report, UCM_EVENT_MADVISE}, {"brk", report, UCM_EVENT_BRK},
+    {"sbrk", report, UCM_EVENT_SBRK},
 };
 
 /* The calls that can raise the events. */
@@ -68,6 +89,9 @@ ucs_status_t ucm_host_install(int events)
     }
 
     void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    if (dlsym(RTLD_DEFAULT, "__tsan_init") != NULL) {
+        unreported_library = libc; /* in glibc a handle is a link map */
+    }
     for (const ucm_hook_spec_t *spec = specs; hooked && spec < specs + UCM_COUNT(specs); spec++) {
         if (spec->kind & calls) {
             hooked = mode == UCM_MMAP_HOOK_RELOC ? hook_tables(spec) : hook_code(spec, libc);

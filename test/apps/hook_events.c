@@ -104,9 +104,8 @@ size_t count_events(void)
     return record_count;
 }
 
-size_t bytes_in_events(ucm_event_type_t type, const void *address, size_t size)
+size_t bytes_in_events(ucm_event_type_t type, uintptr_t start, size_t size)
 {
-    uintptr_t start = (uintptr_t)address;
     size_t total = 0;
 
     for (const record_t *record = records; record < records + record_count; record++) {

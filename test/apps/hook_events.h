@@ -17,6 +17,14 @@
 #define HOST_RELOC   "UCX_MEM_MMAP_HOOK_MODE=reloc"
 #define HOST_DEFAULT (CODE_IS_PATCHED ? NULL : HOST_RELOC)
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED false
+#endif
+
 typedef struct {
     void *handle;
     __typeof__(&ucm_set_event_handler) set_handler;
@@ -36,7 +44,7 @@ void record_event(ucm_event_type_t type, ucm_event_t *event, void *arg);
 void forget_events(void);
 size_t count_events(void);
 /* How many bytes of the range lie in recorded events of that type. */
-size_t bytes_in_events(ucm_event_type_t type, const void *address, size_t size);
+size_t bytes_in_events(ucm_event_type_t type, uintptr_t start, size_t size);
 
 /* Fails unless exactly one such event was recorded, and returns it. A size of 0 matches any. */
 #define EXPECT_EVENT(type, address, size)                                                          \

@@ -244,6 +244,8 @@ int main(int argc, char **argv)
     hook_run_case("find a GPU", NULL, test_gpu_require);
     if (!CODE_IS_PATCHED)
         test_skip("Skiff patches the driver's code on x86-64 only");
+    if (SANITIZED && test_on_simulated_driver())
+        test_skip("a sanitizer's code in the simulated driver's entry points may defeat patching");
 
     hook_run_case("driver calls", NULL, driver_calls);
     hook_run_case("driver allocated first", NULL, driver_allocated_first);

@@ -1,10 +1,12 @@
 /* Hooks can be installed while 16 threads are inside mmap, and then report every host call. */
 #include "hook_events.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
@@ -140,20 +142,27 @@ static void check_block(size_t size)
     forget_events();
     void *volatile block = malloc(size);
     CHECK(block != NULL);
-    const char *second_half = (char *)block + size / 2;
+    uintptr_t second_half = (uintptr_t)block + size / 2;
     CHECK_EQ(page, bytes_in_events(UCM_EVENT_VM_MAPPED, second_half, page));
     free(block);
     CHECK_EQ(page, bytes_in_events(UCM_EVENT_VM_UNMAPPED, second_half, page));
+}
+
+static bool is_in_a_library(void *function, const char *name)
+{
+    Dl_info info;
+    return dladdr(function, &info) && strstr(info.dli_fname, name) != NULL;
 }
 
 /* The C library calls its own mmap and brk directly, past any table. */
 static void report_malloc(void)
 {
     CHECK_EQ(UCS_OK, hook_library_open().set_handler(VM_EVENTS, 0, record_event, NULL));
-    if (mallopt(M_MMAP_THRESHOLD, 16 << 20) != 1) {
+    if (!is_in_a_library(malloc, "/libc.so")) {
         puts("not checked: malloc is not the C library's");
         return;
     }
+    CHECK_EQ(1, mallopt(M_MMAP_THRESHOLD, 16 << 20));
     check_block(32 << 20); /* a mapping of its own */
     check_block(8 << 20);  /* the end of the heap */
 }
@@ -171,8 +180,12 @@ int main(void)
     page = getpagesize();
     hook_run_case("refuse handlers", "UCX_MEM_MMAP_HOOK_MODE=none", refuse_handlers);
     hook_run_case("refuse handlers", "UCX_MEM_EVENTS=n", refuse_handlers);
-    hook_run_case("report each call", HOST_RELOC, report_each_call);
-    hook_run_case("install under running threads", HOST_RELOC, install_under_running_threads);
+    if (is_in_a_library(mmap, ".so")) {
+        hook_run_case("report each call", HOST_RELOC, report_each_call);
+        hook_run_case("install under running threads", HOST_RELOC, install_under_running_threads);
+    } else {
+        puts("not checked: reloc mode, since a sanitizer has put mmap inside this program");
+    }
     if (!CODE_IS_PATCHED) {
         puts("not checked: Skiff patches code on x86-64 only");
         return TEST_PASSED;

@@ -15,7 +15,8 @@ static void check_release(ucm_event_type_t type)
 
     CHECK(block != NULL);
     CHECK_EQ(MallocExtension_kOwned, MallocExtension_GetOwnership(block));
-    const void *address = memset(block, 1, SIZE);
+    memset(block, 1, SIZE);
+    uintptr_t address = (uintptr_t)block;
 
     MallocExtension_ReleaseFreeMemory();
     forget_events();
@@ -36,9 +37,8 @@ static void check_own_calls(void)
 
 int main(void)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    test_skip("the sanitizer replaces malloc too");
-#endif
+    if (SANITIZED)
+        test_skip("the sanitizer replaces malloc too");
     test_confirm_library("libucp");
     test_confirm_library("libucm");
     if (!CODE_IS_PATCHED)

@@ -39,6 +39,16 @@ static void assert_reports_once(int (*unmap)(void *, size_t))
     assert_int_equal(1, unmap_count);
 }
 
+/* Clang links a sanitizer's wrappers into the program, whose calls to them pass no table. */
+static void require_import(void *function)
+{
+    Dl_info ours, its;
+
+    assert_true(dladdr(require_import, &ours) && dladdr(function, &its));
+    if (ours.dli_fbase == its.dli_fbase)
+        skip();
+}
+
 static int call_munmap(void *address, size_t size)
 {
     return munmap(address, size);
@@ -47,14 +57,17 @@ static int call_munmap(void *address, size_t size)
 static void a_hook_survives_lazy_binding(void **state)
 {
     (void)state;
+    require_import(dlsym(RTLD_DEFAULT, "munmap"));
     assert_reports_once(call_munmap);
     assert_reports_once(call_munmap);
 }
 
 static void assert_plugin_is_hooked(void *plugin)
 {
-    if (plugin == NULL)
+    if (plugin == NULL) {
         fail_msg("%s", dlerror());
+        return;
+    }
     assert_reports_once((int (*)(void *, size_t))dlsym(plugin, "plugin_unmap"));
     assert_int_equal(0, dlclose(plugin));
 }
@@ -62,6 +75,7 @@ static void assert_plugin_is_hooked(void *plugin)
 static void a_later_library_is_found_as_before_and_hooked(void **state)
 {
     (void)state;
+    require_import(dlsym(RTLD_DEFAULT, "dlopen"));
     assert_plugin_is_hooked(dlopen("ucm_plugin.so", RTLD_NOW));
     assert_plugin_is_hooked(dlopen("$ORIGIN/.libs/ucm_plugin.so", RTLD_NOW));
     assert_plugin_is_hooked(ucm_dlopen(PLUGIN_FOLDER "/ucm_plugin.so", RTLD_NOW));
