@@ -2,6 +2,7 @@
 #include "steps.h"
 
 #include <sys/mman.h>
+#include <ucs/debug/log_def.h>
 #include <unistd.h>
 
 #define MAX_PACKED_KEY 1024
@@ -171,6 +172,7 @@ void watch_log(void)
 {
     int log = memfd_create("log", MFD_CLOEXEC);
 
+    ucs_log_flush();
     fflush(stdout);
     saved_output = dup(STDOUT_FILENO);
     CHECK_EQ(STDOUT_FILENO, dup2(log, STDOUT_FILENO));
@@ -181,6 +183,7 @@ const char *watched_log(void)
 {
     static char text[4096];
 
+    ucs_log_flush(); /* a repeated message is only counted until then */
     fflush(stdout);
     ssize_t length = pread(STDOUT_FILENO, text, sizeof(text) - 1, 0);
     CHECK_EQ(STDOUT_FILENO, dup2(saved_output, STDOUT_FILENO));

@@ -17,7 +17,7 @@ static void abandoned_operation_finishes(test_peer_t *peer)
     message_t *receive = peer->receives ? start_receive(peer, 1, LARGE) : NULL;
     message_t *send = NULL;
 
-    if (peer->receives)
+    if (receive != NULL)
         let_go(receive->request);
     if (peer->sends) {
         send = start_send(peer, 2, LARGE);
@@ -27,12 +27,12 @@ static void abandoned_operation_finishes(test_peer_t *peer)
     finish_receive(peer, peer->receives ? start_receive(peer, 2, LARGE) : NULL);
     finish_send(peer, peer->sends ? start_send(peer, 1, LARGE) : NULL);
     round_trip(peer);
-    if (peer->sends) {
+    if (send != NULL) {
         PROGRESS_UNTIL(peer->worker, send->outcome.calls >= callbacks);
         CHECK_EQ(callbacks, send->outcome.calls);
         message_free(send);
     }
-    if (peer->receives) {
+    if (receive != NULL) {
         PROGRESS_UNTIL(peer->worker, receive->outcome.calls >= callbacks);
         CHECK_EQ(callbacks, receive->outcome.calls);
         CHECK(test_buffer_matches(&receive->buffer, 1));

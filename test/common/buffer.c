@@ -1,6 +1,7 @@
 /* Implements buffer.h: lays out a message and its guards in an allocation, and checks them. */
 #include "buffer.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,7 +18,7 @@ test_buffer_t test_buffer_new(test_memory_t kind, size_t length)
     /* No two buffers have the same guards, or copying too much would go unseen. */
     test_buffer_t buffer = {.kind = kind,
                             .capacity = length + 2 * GUARD + 4 * ALIGNMENT,
-                            .guard_seed = (uint64_t)getpid() << 32 | (serial += 2)};
+                            .guard_seed = (uint64_t)getpid() << 32 | atomic_fetch_add(&serial, 2)};
 
     if (kind == TEST_HOST)
         CHECK_EQ(0, posix_memalign((void **)&buffer.base, ALIGNMENT, buffer.capacity));
