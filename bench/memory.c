@@ -110,7 +110,7 @@ static char *gpu_allocate(enum memory memory, size_t size)
         CUDA(cuMemAllocManaged, &data, size, CU_MEM_ATTACH_GLOBAL);
     else
         CUDA(cuMemAlloc, &data, size);
-    return (char *)data; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)data;
 }
 
 static void gpu_free(enum memory memory, void *data)

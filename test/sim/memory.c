@@ -395,7 +395,6 @@ SIM_API cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdevi
 }
 
 /* Unlike the call above, this one succeeds on an unknown address, with empty values. */
-/* NOLINTNEXTLINE(readability-non-const-parameter): cuda.h sets the signature */
 SIM_API cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                CUdeviceptr address)
 {

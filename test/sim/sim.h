@@ -125,7 +125,7 @@ extern struct sim_region *sim_regions;
 
 static inline void *sim_pointer(CUdeviceptr address)
 {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)(uintptr_t)address;
 }
 
 static inline bool sim_is(const void *handle, enum sim_type type)
