@@ -42,7 +42,7 @@ static void assert_reports_once(int (*unmap)(void *, size_t))
 /* Clang links a sanitizer's wrappers into the program, whose calls to them pass no table. */
 static void require_import(void *function)
 {
-    Dl_info ours, its;
+    Dl_info ours = {0}, its = {0};
 
     assert_true(dladdr(require_import, &ours) && dladdr(function, &its));
     if (ours.dli_fbase == its.dli_fbase)
