@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -127,6 +128,23 @@ void confirm_libraries(void)
     confirm_library("/libuct.so.0");
     confirm_library("/libucs.so.0");
     confirm_library("/libucm.so.0");
+}
+
+static void fail_shutdown(int signal_number)
+{
+    static const char text[] = "FAIL: finalizing hangs: closing an endpoint waits for its peer?\n";
+
+    (void)signal_number;
+    (void)!write(STDERR_FILENO, text, sizeof(text) - 1);
+    _exit(1);
+}
+
+void begin_shutdown(void)
+{
+    if (rank == 0)
+        puts("all data verified");
+    signal(SIGALRM, fail_shutdown);
+    alarm(15);
 }
 
 long busy_progress_calls(void)

@@ -40,6 +40,9 @@ void expect_pattern(const char *file, int line, const int *values, int count, in
 /* Fails unless all four libraries are mapped, and only from the folders in SKIFF_TEST_LIBDIRS. */
 void confirm_libraries(void);
 
+/* Announces that the data was right, and fails if the process then takes too long to exit. */
+void begin_shutdown(void);
+
 /* The number of calls of ucp_worker_progress that found work. */
 long busy_progress_calls(void);
 

@@ -88,6 +88,7 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         run_part(argv[i]);
     confirm_libraries();
+    begin_shutdown();
     MPI_Finalize();
     if (rank == 0)
         puts("finished");

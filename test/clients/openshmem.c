@@ -108,6 +108,7 @@ int main(void)
     confirm_libraries();
     shmem_free(heap_words);
     shmem_free(heap_data);
+    begin_shutdown();
     shmem_finalize();
     if (rank == 0)
         puts("finished");
