@@ -9,12 +9,13 @@
 #ifdef HAVE_CUDA
 #include <cuda.h>
 
+/* clang-format off */
 #define DRIVER_CALLS(X)                                                                            \
-    X(cuInit)                                                                                      \
-    X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuGetErrorName)                \
-        X(cuStreamCreate) X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction)        \
-            X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocAsync) X(cuMemAllocManaged) X(cuMemFree)   \
-                X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuMemsetD8Async)
+    X(cuInit) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuGetErrorName)      \
+    X(cuStreamCreate) X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction)            \
+    X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocAsync) X(cuMemAllocManaged) X(cuMemFree)           \
+    X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuMemsetD8Async)
+/* clang-format on */
 
 /* Each name passes through cuda.h's renames, such as cuMemAlloc to cuMemAlloc_v2. */
 #define QUOTE(name)     #name

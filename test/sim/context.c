@@ -263,7 +263,7 @@ SIM_API cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     ENTER_DEVICE(device);
     *context = primary(device);
-    if (!sim_is(*context, SIM_CONTEXT))
+    if ((*context)->handle.type == SIM_DEAD)
         activate(*context);
     (*context)->retained++;
     return CUDA_SUCCESS;
