@@ -189,6 +189,16 @@ static void skip_if_unfit(int rank, void *arg)
         test_skip("needs the simulated driver");
 }
 
+/* A skip ends its process, so the check gets one. No more are forked than need be, for a debugger.
+ */
+static bool is_skipped(const suite_case_t *row)
+{
+    bool in_doubt =
+        (row->skiff_only && !test_is_skiff()) || has(row, REAL_GPU) || has(row, SIMULATED);
+
+    return in_doubt && test_run_processes(1, skip_if_unfit, (void *)row) == TEST_SKIPPED;
+}
+
 static bool is_selected(const char *name, int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
@@ -208,7 +218,7 @@ static void add_runs(plan_t *plan, const suite_case_t *row, int argc, char **arg
                  row->setting ? row->setting : "");
         if (!has(row, links[i].flag) || !is_selected(run.name, argc, argv))
             continue;
-        if (test_run_processes(1, skip_if_unfit, (void *)row) == TEST_SKIPPED) {
+        if (is_skipped(row)) {
             printf("SKIP %s\n", run.name);
             plan->skipped++;
             continue;
