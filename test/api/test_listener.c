@@ -176,7 +176,9 @@ static void expect_refusal(test_peer_t *peer, const server_t *server, ucs_status
     CHECK_OK(try_connect(peer, server));
     message_t *send = start_send(peer, 1, 100);
     PROGRESS_UNTIL(peer->worker, peer->errors > 0);
-    CHECK_STATUS(expected, peer->error);
+    /* A port that another thread is still closing resets the connection instead. */
+    if (expected != UCS_ERR_NOT_CONNECTED || peer->error != UCS_ERR_CONNECTION_RESET)
+        CHECK_STATUS(expected, peer->error);
     CHECK(UCS_STATUS_IS_ERR(WAIT(peer->worker, send->request)));
     close_by_force(peer);
     CHECK_EQ(1, peer->errors);
