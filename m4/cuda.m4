@@ -73,12 +73,15 @@ AC_DEFUN([_SKIFF_CUDA_LIBRARIES], [
         cuda_search=${skiff_libdir:+-L$skiff_libdir}
         cuda_runpath=${skiff_libdir:+-Wl,-rpath,$skiff_libdir}
     fi
+    # If this toolkit has no static runtime, the linker must not find another toolkit's.
+    if test -z "$cuda_search" || test -f "$skiff_libdir/libcudart_static.a"; then
+        : "${CUDART_STATIC_LIBS:=$cuda_search -lcudart_static -ldl -lrt -lpthread}"
+    fi
     # The stub stands in for the driver when linking, and must never be found when running.
     SKIFF_FIND_LIBDIR([skiff_libdir], [$cuda_target], [stubs/libcuda.so])
     cuda_stubs=${skiff_libdir:+-L$skiff_libdir/stubs}
     : "${CUDA_DRIVER_LIBS:=$cuda_stubs -lcuda}"
     : "${CUDART_LIBS:=$cuda_search $cuda_runpath -lcudart}"
-    : "${CUDART_STATIC_LIBS:=$cuda_search -lcudart_static -ldl -lrt -lpthread}"
 
     AC_MSG_CHECKING([whether the CUDA driver's stub and the runtime link])
     cuda_problem="cannot link with $CUDA_DRIVER_LIBS (config.log says why)"
