@@ -1,0 +1,242 @@
+/* The poll that drives a worker, on the application's thread or on the service thread. */
+#include <ucp/protocol/message.h>
+#include <ucp/rma/rma.h>
+
+#include <sched.h>
+
+enum {
+    FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
+    POLLS_PER_COOLING = 16384,
+    POLLS_PER_URGENCY_CHECK = 16,
+
+    /* Idle polls between offers of the core, when others want it and when nobody does. */
+    CROWDED_YIELD = 16,
+    LONELY_YIELD = 8192,
+};
+
+#define SOMEONE_ELSE_RAN (5 * SKIFF_MICROSECOND)
+
+static void do_chores(struct ucp_worker *worker)
+{
+    skiff_port_check_peers(&worker->port);
+    ucp_gpu_review_imports(worker);
+    if (worker->expects_heartbeat) {
+        skiff_port_wake(&worker->port);
+    } else if (skiff_load(&worker->port.socket_count) == 0 && worker->copier.imports == NULL) {
+        skiff_store(&worker->port.has_chores, false);
+    }
+}
+
+static unsigned attend(struct ucp_worker *worker)
+{
+    const unsigned reasons = skiff_port_take_attention(&worker->port, !worker->is_serving);
+    unsigned count = !!(reasons & SKIFF_ATTENTION_SERVED);
+    enum skiff_link_state state;
+    struct skiff_link *link;
+
+    while ((reasons & SKIFF_ATTENTION_NEWS) &&
+           (link = skiff_port_next_news(&worker->port, &state)) != NULL) {
+        if (state == SKIFF_LINK_REQUESTED) {
+            ucp_listener_take_request(link);
+        } else {
+            ucp_ep_take_news(link, state);
+        }
+        count++;
+    }
+    if (reasons & SKIFF_ATTENTION_TICK) {
+        ucp_messages_fetch_waiting(worker);
+    }
+    if (reasons & SKIFF_ATTENTION_CHORES) {
+        do_chores(worker);
+    }
+    return count;
+}
+
+static bool has_work(const struct ucp_ep *ep)
+{
+    return ep->has_new_work || ucp_ep_has_output(ep) || ep->urgent_position != 0 ||
+           !ucs_list_is_empty(&ep->pulls) || !ucs_list_is_empty(&ep->stagers);
+}
+
+static unsigned work_on(struct ucp_ep *ep)
+{
+    const struct ucp_worker *worker = ep->worker;
+    unsigned count = 0;
+
+    ep->has_new_work = false;
+    if (!ucs_list_is_empty(&ep->stream.messages)) {
+        ucp_stream_progress(ep);
+    }
+    if (ep->is_up) {
+        count += ucp_rendezvous_progress(ep);
+        count += ucp_gpu_progress(ep);
+        count += ucp_rma_progress(ep);
+    }
+    if (ep->is_up) {
+        count += ucp_send_progress(ep);
+    }
+    if (ep->is_up && ep->urgent_position != 0 &&
+        (worker->is_serving || ep->stalled_since == 0 ||
+         skiff_load(&worker->port.visits) % POLLS_PER_URGENCY_CHECK == 0)) {
+        ucp_ep_check_urgency(ep, false);
+    }
+    return count;
+}
+
+static unsigned work_off_debts(struct ucp_worker *worker)
+{
+    unsigned count = 0;
+    ucs_list_link_t turn;
+
+    if (worker->copier.unfinished != 0) {
+        count += skiff_copier_reap(&worker->copier);
+    }
+    worker->has_unpolled_work = false;
+    /* An endpoint that becomes busy again waits for the next poll. */
+    ucs_list_head_init(&turn);
+    ucs_list_splice_tail(&turn, &worker->busy_eps);
+    ucs_list_head_init(&worker->busy_eps);
+    while (!ucs_list_is_empty(&turn)) {
+        struct ucp_ep *ep = ucs_list_head(&turn, struct ucp_ep, in_busy);
+        const bool was_purged = ep->is_purged;
+
+        count += work_on(ep);
+        if (ucp_ep_review(ep)) {
+            count += ep->is_purged != was_purged;
+            ucp_list_leave(&ep->in_busy);
+            if (has_work(ep)) {
+                ucs_list_add_tail(&worker->busy_eps, &ep->in_busy);
+            }
+        }
+    }
+    skiff_copier_launch(&worker->copier);
+    if (ucs_list_is_empty(&worker->busy_eps) && worker->copier.unfinished == 0 &&
+        !ucp_messages_want_ticks(worker)) {
+        skiff_store(&worker->port.owes_work, false);
+    }
+    return count;
+}
+
+static inline unsigned poll_once(struct ucp_worker *worker)
+{
+    struct skiff_port *port = &worker->port;
+    struct skiff_link *link;
+    unsigned count = 0;
+
+    worker->is_polling = true;
+    worker->has_unread_input = false;
+    if (ucs_unlikely(skiff_load(&port->attention) != 0)) {
+        count += attend(worker);
+    }
+    skiff_port_gather(port);
+    ucs_list_for_each(link, &port->hot, in_hot) {
+        if (!link->shares_memory || skiff_ring_has_frame(&link->rx)) {
+            const unsigned frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+
+            worker->has_unread_input |= frames == FRAMES_PER_POLL;
+            count += frames;
+        }
+    }
+    if (skiff_load(&port->owes_work)) {
+        count += work_off_debts(worker);
+    }
+    worker->is_polling = false;
+    return count;
+}
+
+bool ucp_worker_serve(struct skiff_port *port)
+{
+    struct ucp_worker *worker = ucs_container_of(port, struct ucp_worker, port);
+    unsigned count;
+
+    /* Active messages need no credit, so their senders must feel the link fill up. */
+    if (worker->queued_am_bytes > worker->context->unexpected_budget) {
+        return false;
+    }
+    worker->is_serving = true;
+    skiff_port_sweep(port);
+    count = poll_once(worker);
+    worker->is_serving = false;
+    return count != 0 || worker->copier.unfinished != 0;
+}
+
+static unsigned raise_alarms(struct ucp_worker *worker)
+{
+    unsigned count = 0;
+
+    /* Each comes after the callbacks of the operations that failed with it. */
+    for (; !ucs_list_is_empty(&worker->alarms) && ucs_list_is_empty(&worker->completions);
+         count++) {
+        struct ucp_ep *ep = ucs_list_head(&worker->alarms, struct ucp_ep, in_alarms);
+
+        ucp_list_leave(&ep->in_alarms);
+        ep->error_handler(ep->error_argument, ep, ep->status);
+    }
+    return count;
+}
+
+static inline unsigned call_the_user(struct ucp_worker *worker)
+{
+    unsigned count = 0;
+
+    if (!ucs_list_is_empty(&worker->active_messages)) {
+        /* As when a handler runs straight from the link, it must not start another poll. */
+        worker->is_polling = true;
+        count += ucp_am_progress(worker);
+        worker->is_polling = false;
+    }
+    if (!ucs_list_is_empty(&worker->completions)) {
+        count += ucp_request_run_completions(worker);
+    }
+    if (ucs_unlikely(!ucs_list_is_empty(&worker->alarms))) {
+        count += raise_alarms(worker);
+    }
+    if (ucs_unlikely(!ucs_list_is_empty(&worker->conn_requests))) {
+        count += ucp_listener_call_handlers(worker);
+    }
+    return count;
+}
+
+/* With more processes than cores, the peer that we wait for may be waiting for this core. */
+static void offer_core(struct ucp_worker *worker)
+{
+    const uint64_t before = skiff_now();
+
+    sched_yield();
+    if (skiff_now() - before > SOMEONE_ELSE_RAN) {
+        skiff_store(&worker->yield_after, CROWDED_YIELD);
+    } else if (skiff_load(&worker->yield_after) < LONELY_YIELD) {
+        skiff_store(&worker->yield_after, 2 * skiff_load(&worker->yield_after) + CROWDED_YIELD);
+    }
+}
+
+unsigned ucp_worker_progress(ucp_worker_h worker)
+{
+    struct skiff_port *port = &worker->port;
+    unsigned count = 0;
+    bool should_yield = false;
+    unsigned visits;
+
+    if (!skiff_lock_enter_politely(&port->lock)) {
+        return 0;
+    }
+    if (ucs_likely(!worker->is_polling)) {
+        visits = skiff_load(&port->visits) + 1;
+        skiff_store(&port->visits, visits);
+        if (ucs_unlikely(visits % POLLS_PER_COOLING == 0)) {
+            skiff_port_cool(port);
+        }
+        count = poll_once(worker);
+        count += call_the_user(worker);
+        worker->idle_polls = count != 0 ? 0 : worker->idle_polls + 1;
+        if (ucs_unlikely(worker->idle_polls > skiff_load(&worker->yield_after))) {
+            worker->idle_polls = 0;
+            should_yield = true;
+        }
+    }
+    ucp_leave(worker);
+    if (ucs_unlikely(should_yield)) {
+        offer_core(worker);
+    }
+    return count;
+}

@@ -1,0 +1,283 @@
+/* The initiator's side of puts and gets, and the order of all one-sided operations. */
+#include "rma.h"
+
+#include <unistd.h>
+
+/* Below this, a peer that is polling serves a put or a get faster than a system call does. */
+enum {
+    ATTACH_FROM = 8192
+};
+
+ucs_status_t ucp_rma_check_target(const struct ucp_rkey *rkey, uint64_t address, size_t length,
+                                  unsigned access)
+{
+    if (ucs_unlikely(rkey == NULL)) {
+        return ucp_refuse("a one-sided operation needs a remote key");
+    }
+    if (ucs_unlikely(!ucp_range_is_within(address, length, rkey->region.offer.address,
+                                          rkey->region.length))) {
+        ucs_error("%zu bytes at %#lx are outside the key's %lu bytes at %#lx", length, address,
+                  rkey->region.length, rkey->region.offer.address);
+        return UCS_ERR_INVALID_ADDR;
+    }
+    if (ucs_unlikely(!ucs_test_all_flags(rkey->region.access, access))) {
+        return ucp_refuse("the region was not mapped for remote %s",
+                          access & UCP_MEM_MAP_PROT_REMOTE_WRITE ? "writing" : "reading");
+    }
+    return UCS_OK;
+}
+
+/* A key that is used on the wrong endpoint must not lead into that peer's memory. */
+static bool is_peers_key(const struct ucp_ep *ep, const struct ucp_rkey *rkey)
+{
+    return rkey->shares_pids &&
+           (ep->link->shm.same_process ? rkey->region.pid == getpid()
+                                       : rkey->region.pid == ep->link->shm.pid);
+}
+
+static bool prefers_attach(const struct ucp_ep *ep, const struct ucp_rkey *rkey, size_t length)
+{
+    return ep->link->shm.can_attach && rkey->region.offer.kind == SKIFF_OFFER_HOST &&
+           (length >= ATTACH_FROM || skiff_shm_peer_is_away(ep->link)) && is_peers_key(ep, rkey);
+}
+
+static bool attach(struct ucp_request *request, bool is_get)
+{
+    struct skiff_link *link = request->ep->link;
+    size_t length;
+
+    for (size_t done = 0; done < request->total; done += length) {
+        char *span = ucp_data_span(&request->data, done, &length);
+        const uint64_t remote = request->note.address + done;
+
+        if ((is_get ? skiff_shm_read(link, span, remote, length)
+                    : skiff_shm_write(link, remote, span, length)) != UCS_OK) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void gpu_copy_finished(struct skiff_copy_group *group)
+{
+    ucp_request_finish(ucs_container_of(group, struct ucp_request, copies), group->status);
+}
+
+/* Does a put or a get without the target's worker, if that is possible. */
+static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_get)
+{
+    const struct ucp_rkey *rkey = request->rkey;
+    struct skiff_offer offer;
+
+    if (ucp_data_is_generic(&request->data) || ep->rma.keeps_to_link) {
+        return false;
+    }
+    if (request->data.place.device != NULL) {
+        offer = rkey->region.offer;
+        offer.address = request->note.address;
+        if (ep->link->shm.same_process && offer.kind == SKIFF_OFFER_PRIVATE) {
+            offer.kind = SKIFF_OFFER_EXPORTED;
+        }
+        return (!ep->link->shm.same_process || is_peers_key(ep, rkey)) &&
+               ucp_gpu_copy(request, &offer, is_get, gpu_copy_finished);
+    }
+    if (rkey->mapping != NULL) {
+        request->path = "one copy";
+        ucp_data_copy_now(&ep->worker->copier, &request->data, 0, request->total,
+                          ucp_rkey_mapped_at(rkey, request->note.address), is_get);
+    } else if (prefers_attach(ep, rkey, request->total) && attach(request, is_get)) {
+        request->path = "cross-memory attach";
+    } else {
+        return false;
+    }
+    ucp_request_finish(request, UCS_OK);
+    return true;
+}
+
+static void start_put(struct ucp_ep *ep, struct ucp_request *request)
+{
+    ucp_send_address(request, UCP_KIND_PUT, request->note.key);
+    ucp_send_set_header(request, &request->note.address, sizeof(request->note.address));
+    /* The target writes host memory as the frames come, so a later FLUSH vouches for them. */
+    if (request->rkey->region.offer.kind == SKIFF_OFFER_HOST) {
+        request->flags |= UCP_REQUEST_EAGER;
+        ucp_rma_await_confirmation(ep);
+    } else {
+        request->envelope.flags |= UCP_ENVELOPE_RENDEZVOUS;
+    }
+    ucp_send_submit(ep, request);
+}
+
+static void start_get(struct ucp_ep *ep, struct ucp_request *request)
+{
+    request->flags |= UCP_REQUEST_RECEIVES;
+    request->note_type = UCP_NOTE_GET;
+    request->note.length = request->info.length = request->total;
+    request->note.reply_id = ucp_request_id(request);
+    if (request->rkey->region.offer.kind > SKIFF_OFFER_HOST && request->data.place.device != NULL) {
+        ucp_rendezvous_offer(request, ep, &request->note.offer);
+    }
+    ucp_send_submit(ep, request);
+}
+
+static void start(struct ucp_ep *ep, struct ucp_request *request)
+{
+    const bool is_get = request->operation == UCP_OP_GET;
+
+    if (request->operation == UCP_OP_FLUSH) {
+        ucp_flush_start(ep, request);
+    } else if (request->operation == UCP_OP_ATOMIC) {
+        ucp_atomic_start(ep, request);
+    } else if (!bypass_link(ep, request, is_get)) {
+        (is_get ? start_get : start_put)(ep, request);
+    }
+}
+
+void ucp_rma_submit(struct ucp_ep *ep, struct ucp_request *request)
+{
+    ucp_request_bind(request, ep, &ep->rma.operations);
+    ucp_ep_make_unflushed(ep);
+    ucp_ep_connect(ep);
+    if (ep->status != UCS_OK) {
+        ucp_request_finish(request, ep->status);
+    } else if (ep->is_up && ucs_list_is_empty(&ep->rma.deferred) && !ep->rma.is_fenced) {
+        start(ep, request);
+    } else {
+        ucs_list_add_tail(&ep->rma.deferred, &request->in_queue);
+        ucp_ep_make_busy(ep);
+    }
+}
+
+bool ucp_rma_progress(struct ucp_ep *ep)
+{
+    bool moved = false;
+
+    while (ep->is_up && !ep->rma.is_fenced && !ucs_list_is_empty(&ep->rma.deferred)) {
+        struct ucp_request *request = ucp_first_request(&ep->rma.deferred);
+
+        ucp_list_leave(&request->in_queue);
+        start(ep, request);
+        moved = true;
+    }
+    return moved;
+}
+
+static void aim(struct ucp_request *request, uint64_t address, ucp_rkey_h rkey)
+{
+    memset(&request->note, 0, offsetof(struct ucp_note, offer.base));
+    request->note.key = rkey->region.key;
+    request->note.address = address;
+    request->rkey = rkey;
+    request->total = request->data.length;
+}
+
+static ucs_status_ptr_t transfer(struct ucp_ep *ep, enum ucp_operation operation,
+                                 const void *buffer, size_t count, uint64_t address,
+                                 ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    const bool is_get = operation == UCP_OP_GET;
+    struct ucp_request *request;
+    ucs_status_t status;
+
+    if (!(ep->worker->features & UCP_FEATURE_RMA)) {
+        return UCS_STATUS_PTR(ucp_lacks_feature("a put or a get", "RMA"));
+    }
+    if (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) {
+        return UCS_STATUS_PTR(ucp_send_refuse_waiting(ep));
+    }
+    request = ucp_request_start(ep->worker, operation, param);
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    status = ucp_data_open(&request->data, buffer, count, param, is_get);
+    if (status == UCS_OK && request->data.length != 0) {
+        status = ucp_rma_check_target(rkey, address, request->data.length,
+                                      is_get ? UCP_MEM_MAP_PROT_REMOTE_READ
+                                             : UCP_MEM_MAP_PROT_REMOTE_WRITE);
+    }
+    if (status != UCS_OK || request->data.length == 0) {
+        ucp_request_finish(request, status);
+    } else {
+        aim(request, address, rkey);
+        ucp_rma_catch_up(ep);
+        ucp_rma_submit(ep, request);
+    }
+    return ucp_request_return(request, param);
+}
+
+/* Whether a put or a get of host memory is sound, and free to go at once. */
+static inline bool is_simple(struct ucp_ep *ep, const void *buffer, size_t count, uint64_t address,
+                             const struct ucp_rkey *rkey, const ucp_request_param_t *param,
+                             unsigned access, size_t *length)
+{
+    return ucp_may_go_inline(ep->worker, UCP_FEATURE_RMA, param) &&
+           ucp_is_plain(buffer, count, param, length) && rkey != NULL &&
+           rkey->region.offer.kind == SKIFF_OFFER_HOST && (rkey->region.access & access) &&
+           ucp_range_is_within(address, *length, rkey->region.offer.address, rkey->region.length) &&
+           ucp_rma_is_unfenced(ep);
+}
+
+static inline bool put_inline(struct ucp_ep *ep, const void *buffer, size_t length,
+                              uint64_t address, const struct ucp_rkey *rkey)
+{
+    const struct ucp_envelope envelope = {.kind = UCP_KIND_PUT,
+                                          .header_length = sizeof(address),
+                                          .key = rkey->region.key,
+                                          .length = length};
+
+    if (rkey->mapping != NULL && !ep->rma.keeps_to_link) {
+        ucp_copy_bytes(ucp_rkey_mapped_at(rkey, address), buffer, length);
+        return true;
+    }
+    if (ep->inline_below == 0 || prefers_attach(ep, rkey, length) ||
+        !ucp_send_inline(ep, &envelope, &address, buffer)) {
+        return false;
+    }
+    ucp_rma_await_confirmation(ep);
+    ucp_ep_urge(ep, UCP_SHORT_PATIENCE);
+    return true;
+}
+
+ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    struct ucp_worker *worker = ep->worker;
+    ucs_status_ptr_t result = NULL;
+    size_t length;
+
+    ucp_enter(worker);
+    if (!is_simple(ep, buffer, count, remote_addr, rkey, param, UCP_MEM_MAP_PROT_REMOTE_WRITE,
+                   &length) ||
+        !put_inline(ep, buffer, length, remote_addr, rkey)) {
+        result = transfer(ep, UCP_OP_SEND, buffer, count, remote_addr, rkey, param);
+    }
+    ucp_leave(worker);
+    return result;
+}
+
+ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    struct ucp_worker *worker = ep->worker;
+    ucp_request_param_t adjusted;
+    ucs_status_ptr_t result = NULL;
+    size_t length;
+
+    ucp_enter(worker);
+    /* UCXX describes the request of a get from its own worker, and so needs one. */
+    if (ucs_unlikely(ep->transport == &skiff_self_transport) && count != 0 &&
+        (param->op_attr_mask & UCP_OP_ATTR_FIELD_CALLBACK)) {
+        adjusted = *param;
+        adjusted.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+        param = &adjusted;
+    }
+    if (is_simple(ep, buffer, count, remote_addr, rkey, param, UCP_MEM_MAP_PROT_REMOTE_READ,
+                  &length) &&
+        rkey->mapping != NULL && !ep->rma.keeps_to_link) {
+        ucp_copy_bytes(buffer, ucp_rkey_mapped_at(rkey, remote_addr), length);
+    } else {
+        result = transfer(ep, UCP_OP_GET, buffer, count, remote_addr, rkey, param);
+    }
+    ucp_leave(worker);
+    return result;
+}

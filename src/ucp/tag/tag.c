@@ -1,0 +1,207 @@
+/* Tagged messages: sending, receiving and probing. */
+#include <ucp/protocol/message.h>
+
+static inline bool send_inline(struct ucp_ep *ep, const void *buffer, size_t length, ucp_tag_t tag)
+{
+    char *frame;
+
+    if (length >= ep->inline_below || ep->credit <= 0 ||
+        (frame = skiff_ring_reserve(&ep->link->tx, sizeof(tag) + length)) == NULL) {
+        return false;
+    }
+    memcpy(frame, &tag, sizeof(tag));
+    ucp_copy_bytes(frame + sizeof(tag), buffer, length);
+    ep->credit -= ucp_message_cost(length);
+    skiff_shm_commit(ep->link, UCP_FRAME_TAGGED, sizeof(tag) + length);
+    return true;
+}
+
+static ucs_status_ptr_t send_any(struct ucp_ep *ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                 uint32_t flags, const ucp_request_param_t *param)
+{
+    const struct ucp_envelope envelope = {.kind = UCP_KIND_TAG, .key = tag};
+
+    if (!(ep->worker->features & UCP_FEATURE_TAG)) {
+        return UCS_STATUS_PTR(ucp_lacks_feature("a tagged send", "TAG"));
+    }
+    return ucp_send_message(ep, &envelope, NULL, buffer, count, flags, param);
+}
+
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t *param)
+{
+    struct ucp_worker *worker = ep->worker;
+    ucs_status_ptr_t result = NULL;
+    size_t length;
+
+    ucp_enter(worker);
+    if (ucs_unlikely(!ucp_may_go_inline(worker, UCP_FEATURE_TAG, param) ||
+                     !ucp_is_plain(buffer, count, param, &length) ||
+                     !send_inline(ep, buffer, length, tag))) {
+        result = send_any(ep, buffer, count, tag, 0, param);
+    }
+    ucp_leave(worker);
+    return result;
+}
+
+ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                       const ucp_request_param_t *param)
+{
+    struct ucp_worker *worker = ep->worker;
+    ucs_status_ptr_t result;
+
+    ucp_enter(worker);
+    result = send_any(ep, buffer, count, tag, UCP_REQUEST_SYNC, param);
+    ucp_leave(worker);
+    return result;
+}
+
+void ucp_tag_deliver(struct ucp_request *request, const struct ucp_arrival *arrival)
+{
+    struct ucp_recv_desc *message;
+
+    if (request != NULL) {
+        request->flags &= ~UCP_REQUEST_POSTED;
+        request->info.sender_tag = arrival->envelope.key;
+        ucp_request_prepare(request);
+        ucp_receive_arrival(request, arrival);
+    } else if ((message = ucp_message_keep(arrival)) != NULL) {
+        ucp_match_add_unexpected(&arrival->ep->worker->matcher, &message->unexpected,
+                                 arrival->envelope.key);
+    }
+}
+
+void ucp_tag_arrive(const struct ucp_arrival *arrival)
+{
+    struct ucp_posted *posted =
+        ucp_match_take_posted(&arrival->ep->worker->matcher, arrival->envelope.key);
+
+    ucp_tag_deliver(posted != NULL ? ucs_container_of(posted, struct ucp_request, posted) : NULL,
+                    arrival);
+}
+
+static struct ucp_recv_desc *find_message(struct ucp_worker *worker, ucp_tag_t tag, ucp_tag_t mask)
+{
+    return ucs_list_is_empty(&worker->matcher.unexpected)
+               ? NULL
+               : (struct ucp_recv_desc *)ucp_match_find_unexpected(&worker->matcher, tag, mask);
+}
+
+/* The message stays where it is, in the matcher or with the user, if the arguments are bad. */
+static ucs_status_ptr_t receive_message(struct ucp_worker *worker, struct ucp_recv_desc *message,
+                                        bool is_probed, void *buffer, size_t count,
+                                        const ucp_request_param_t *param)
+{
+    struct ucp_request *request = ucp_request_start(worker, UCP_OP_TAG_RECEIVE, param);
+    ucs_status_t status;
+
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    status = ucp_data_open(&request->data, buffer, count, param, true);
+    if (status != UCS_OK) {
+        ucp_request_finish(request, status);
+        return ucp_request_return(request, param);
+    }
+    if (is_probed) {
+        ucs_list_del(&message->unexpected.in_order);
+    } else {
+        ucp_match_remove_unexpected(&worker->matcher, &message->unexpected);
+    }
+    request->flags |= UCP_REQUEST_RECEIVES;
+    request->info.sender_tag = message->envelope.key;
+    ucp_message_deliver(message, request);
+    return ucp_request_return(request, param);
+}
+
+/* Ends a receive that could not be posted. */
+static ucs_status_ptr_t give_up(struct ucp_request *request, ucs_status_t status,
+                                const ucp_request_param_t *param)
+{
+    request->flags |= UCP_REQUEST_STARTING;
+    request->info = (ucp_tag_recv_info_t){0};
+    ucp_request_prepare(request);
+    ucp_request_finish(request, status);
+    return ucp_request_return(request, param);
+}
+
+static inline ucs_status_ptr_t post(struct ucp_worker *worker, void *buffer, size_t count,
+                                    ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *param)
+{
+    struct ucp_request *request = ucp_request_take(worker, UCP_OP_TAG_RECEIVE, param);
+    ucs_status_t status;
+    size_t length;
+
+    if (ucs_unlikely(request == NULL)) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    if (ucs_likely(ucp_is_plain(buffer, count, param, &length))) {
+        ucp_data_set_host(&request->data, buffer, length);
+    } else if ((status = ucp_data_open(&request->data, buffer, count, param, true)) != UCS_OK) {
+        return give_up(request, status, param);
+    }
+    if (ucs_unlikely(!ucp_match_post(&worker->matcher, &request->posted, tag, mask))) {
+        return give_up(request, UCS_ERR_NO_MEMORY, param);
+    }
+    request->flags |= UCP_REQUEST_POSTED;
+    return request + 1;
+}
+
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
+                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
+{
+    struct ucp_recv_desc *message;
+    ucs_status_ptr_t result;
+
+    if (ucs_unlikely(!(worker->features & UCP_FEATURE_TAG))) {
+        return UCS_STATUS_PTR(ucp_lacks_feature("a tagged receive", "TAG"));
+    }
+    ucp_enter(worker);
+    message = find_message(worker, tag, tag_mask);
+    if (ucs_unlikely(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
+        (message == NULL || message->state != UCP_MESSAGE_WHOLE)) {
+        result = UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
+    } else if (message != NULL) {
+        result = receive_message(worker, message, false, buffer, count, param);
+    } else {
+        result = post(worker, buffer, count, tag, tag_mask, param);
+    }
+    ucp_leave(worker);
+    return result;
+}
+
+ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                   int remove, ucp_tag_recv_info_t *info)
+{
+    struct ucp_recv_desc *message;
+
+    if (!(worker->features & UCP_FEATURE_TAG)) {
+        ucp_lacks_feature("a probe", "TAG");
+        return NULL;
+    }
+    ucp_enter(worker);
+    message = find_message(worker, tag, tag_mask);
+    if (message != NULL) {
+        *info = (ucp_tag_recv_info_t){message->envelope.key, message->envelope.length};
+        if (remove) {
+            ucp_match_remove_unexpected(&worker->matcher, &message->unexpected);
+            ucs_list_add_tail(&worker->kept, &message->unexpected.in_order);
+        }
+    }
+    ucp_leave(worker);
+    return message;
+}
+
+ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
+                                      ucp_tag_message_h message, const ucp_request_param_t *param)
+{
+    ucs_status_ptr_t result;
+
+    if (message == NULL) {
+        return UCS_STATUS_PTR(ucp_refuse("ucp_tag_msg_recv_nbx needs a message from a probe"));
+    }
+    ucp_enter(worker);
+    result = receive_message(worker, message, true, buffer, count, param);
+    ucp_leave(worker);
+    return result;
+}

@@ -1,0 +1,326 @@
+/*
+ * The TCP transport: frames in a byte stream, gathered into few system calls.
+ *
+ * A frame opens with the same word as in a ring and is padded to 8 bytes. In place of the stamp,
+ * a bulk frame has the number of raw bytes that follow, which are sent from and received into
+ * the user's buffers.
+ */
+#include "link.h"
+
+#include <uct/port.h>
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    WORD = sizeof(uint64_t),
+    BUFFER_BYTES = 64 * 1024,
+    BULK_MAX = 4 << 20, /* other frames wait behind a bulk frame */
+    /* A read that may hit a bulk frame takes little, since those bytes are copied twice. */
+    CAUTIOUS_READ = 4096,
+};
+
+static size_t padded(size_t length)
+{
+    return ucs_align_up_pow2(length, (size_t)WORD);
+}
+
+static void note_error(struct skiff_link *link, int error)
+{
+    skiff_link_report_loss(link, error == ETIMEDOUT || error == EHOSTUNREACH
+                                     ? UCS_ERR_ENDPOINT_TIMEOUT
+                                     : UCS_ERR_CONNECTION_RESET);
+}
+
+static int watch_socket(struct skiff_link *link, int operation)
+{
+    struct epoll_event event = {EPOLLIN | (link->tcp.blocked ? EPOLLOUT : 0), {.ptr = link}};
+
+    return epoll_ctl(link->port->sockets.fd, operation, link->socket.fd, &event);
+}
+
+static void set_option(const struct skiff_link *link, int level, int name, int value)
+{
+    setsockopt(link->socket.fd, level, name, &value, sizeof(value));
+}
+
+static ucs_status_t tcp_attach(struct skiff_link *link)
+{
+    struct skiff_tcp_link *tcp = &link->tcp;
+    const int seconds = (int)ucs_min(link->port->settings.peer_timeout / SKIFF_SECOND, 30000UL);
+
+    tcp->out.bytes = malloc(2 * (size_t)BUFFER_BYTES);
+    if (tcp->out.bytes == NULL || watch_socket(link, EPOLL_CTL_ADD) != 0) {
+        free(tcp->out.bytes);
+        return skiff_system_error("set up a TCP connection");
+    }
+    tcp->in.bytes = tcp->out.bytes + BUFFER_BYTES;
+    tcp->readable = true;
+    set_option(link, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* The peer's kernel answers these probes, so a peer that is merely busy never times out. */
+    set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, ucs_max(seconds / 4, 1));
+    set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, ucs_max(seconds / 4, 1));
+    set_option(link, IPPROTO_TCP, TCP_KEEPCNT, 3);
+    ucs_list_add_tail(&link->port->socket_links, &link->in_group);
+    skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) + 1);
+    return UCS_OK;
+}
+
+static bool tcp_has_timed_out(struct skiff_link *link)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof(info);
+
+    return getsockopt(link->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           (info.tcpi_retransmits > 0 || info.tcpi_probes > 1) &&
+           info.tcpi_last_ack_recv * SKIFF_MILLISECOND > link->port->settings.peer_timeout;
+}
+
+/*
+ * Closing a socket that has unread input resets the connection and discards unsent output, which
+ * we have reported as sent. So wait, as long as the peer keeps taking bytes.
+ */
+static void wait_for_delivery(struct skiff_link *link)
+{
+    uint64_t moved_at = skiff_now();
+    int before = 0;
+    int unsent;
+
+    while (ioctl(link->socket.fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0) {
+        const ssize_t dropped = recv(link->socket.fd, link->tcp.in.bytes, BUFFER_BYTES, 0);
+
+        if (unsent != before) {
+            before = unsent;
+            moved_at = skiff_now();
+        }
+        if (dropped == 0 || (dropped < 0 && errno != EAGAIN) ||
+            skiff_now() - moved_at > link->port->settings.peer_timeout) {
+            return;
+        }
+        usleep(200);
+    }
+}
+
+static void tcp_detach(struct skiff_link *link)
+{
+    if (skiff_load(&link->status) == UCS_OK) {
+        wait_for_delivery(link);
+    }
+    watch_socket(link, EPOLL_CTL_DEL);
+    ucs_list_del(&link->in_group);
+    skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) - 1);
+    free(link->tcp.out.bytes);
+}
+
+/* Writes the buffered frames and then `bulk`. Returns how much of `bulk` left. */
+static size_t write_out(struct skiff_link *link, const void *bulk, size_t bulk_length)
+{
+    struct skiff_tcp_link *tcp = &link->tcp;
+    const size_t buffered = tcp->out.end - tcp->out.start;
+    struct iovec parts[] = {{tcp->out.bytes + tcp->out.start, buffered},
+                            {(void *)bulk, bulk_length}};
+    const struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    const ssize_t result = bulk_length == 0
+                               ? send(link->socket.fd, parts[0].iov_base, buffered, MSG_NOSIGNAL)
+                               : sendmsg(link->socket.fd, &message, MSG_NOSIGNAL);
+    const size_t written = result < 0 ? 0 : (size_t)result;
+    const size_t from_buffer = ucs_min(written, buffered);
+
+    if (result < 0 && errno != EAGAIN && errno != EINTR) {
+        note_error(link, errno);
+    }
+    link->departed += from_buffer;
+    tcp->out.start += from_buffer;
+    if (tcp->out.start == tcp->out.end) {
+        tcp->out.start = tcp->out.end = 0;
+    }
+    if (tcp->blocked != (written < buffered + bulk_length)) {
+        tcp->blocked = !tcp->blocked;
+        watch_socket(link, EPOLL_CTL_MOD);
+    }
+    return written - from_buffer;
+}
+
+static void tcp_flush(struct skiff_link *link)
+{
+    if (skiff_link_holds_frames(link)) {
+        write_out(link, NULL, 0);
+    }
+}
+
+static void *tcp_reserve(struct skiff_link *link, size_t length)
+{
+    struct skiff_byte_buffer *out = &link->tcp.out;
+
+    if (link->tcp.bulk_to_send != 0) {
+        return NULL;
+    }
+    if (out->end + WORD + padded(length) > BUFFER_BYTES) {
+        tcp_flush(link);
+        if (out->end != 0) {
+            return NULL;
+        }
+    }
+    return out->bytes + out->end + WORD;
+}
+
+static void append(struct skiff_link *link, uint64_t word, size_t length)
+{
+    struct skiff_byte_buffer *out = &link->tcp.out;
+
+    memcpy(out->bytes + out->end, &word, WORD);
+    memset(out->bytes + out->end + WORD + length, 0, padded(length) - length);
+    out->end += WORD + padded(length);
+    link->committed += WORD + padded(length);
+}
+
+static void tcp_commit(struct skiff_link *link, unsigned type, size_t length)
+{
+    append(link, skiff_frame_word(0, type, length), length);
+}
+
+static size_t tcp_send_bulk(struct skiff_link *link, unsigned type, const void *data, size_t length)
+{
+    struct skiff_tcp_link *tcp = &link->tcp;
+    size_t written;
+
+    if (tcp->bulk_to_send == 0) {
+        if (tcp_reserve(link, 0) == NULL) {
+            return 0;
+        }
+        tcp->bulk_to_send = ucs_min(length, (size_t)BULK_MAX);
+        append(link, skiff_frame_word((uint32_t)tcp->bulk_to_send, type, 0), 0);
+    }
+    written = write_out(link, data, ucs_min(length, tcp->bulk_to_send));
+    tcp->bulk_to_send -= written;
+    link->committed += written;
+    link->departed += written;
+    return written;
+}
+
+static bool tcp_arm_for_room(struct skiff_link *link)
+{
+    return link->tcp.blocked;
+}
+
+static size_t read_in(struct skiff_link *link, void *to, size_t room)
+{
+    const ssize_t result = link->tcp.readable ? recv(link->socket.fd, to, room, 0) : -1;
+
+    if (link->tcp.readable && (result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR))) {
+        note_error(link, result == 0 ? ECONNRESET : errno);
+    }
+    /* A short read has emptied the socket. A lost peer's socket is read to its end. */
+    link->tcp.readable =
+        result == (ssize_t)room || (result > 0 && skiff_load(&link->status) != UCS_OK);
+    return result < 0 ? 0 : (size_t)result;
+}
+
+/* Moves the unread bytes to the front, which also aligns them after a bulk frame. */
+static void compact(struct skiff_byte_buffer *in)
+{
+    memmove(in->bytes, in->bytes + in->start, in->end - in->start);
+    in->end -= in->start;
+    in->start = 0;
+}
+
+static bool has_buffered(struct skiff_link *link, size_t length)
+{
+    struct skiff_byte_buffer *in = &link->tcp.in;
+
+    while (in->end - in->start < length && link->tcp.readable) {
+        compact(in);
+        in->end += read_in(link, in->bytes + in->end,
+                           in->end == 0 && length == WORD ? CAUTIOUS_READ : BUFFER_BYTES - in->end);
+    }
+    return in->end - in->start >= length;
+}
+
+static bool next_bulk_piece(struct skiff_link *link, struct skiff_frame *frame)
+{
+    struct skiff_tcp_link *tcp = &link->tcp;
+
+    frame->type = tcp->bulk_type;
+    frame->length = 0;
+    if (tcp->in.start == tcp->in.end && link->landing_length >= CAUTIOUS_READ) {
+        frame->data = link->landing;
+        frame->length =
+            read_in(link, link->landing, ucs_min(link->landing_length, tcp->bulk_to_receive));
+    } else if (has_buffered(link, 1)) {
+        frame->data = tcp->in.bytes + tcp->in.start;
+        frame->length = ucs_min(tcp->in.end - tcp->in.start, tcp->bulk_to_receive);
+        tcp->in.start += frame->length;
+    }
+    tcp->bulk_to_receive -= frame->length;
+    return frame->length != 0;
+}
+
+static bool tcp_next(struct skiff_link *link, struct skiff_frame *frame)
+{
+    struct skiff_tcp_link *tcp = &link->tcp;
+    uint64_t word;
+
+    if (tcp->bulk_to_receive != 0) {
+        return next_bulk_piece(link, frame);
+    }
+    if (tcp->in.start % WORD != 0) {
+        compact(&tcp->in);
+    }
+    if (!has_buffered(link, WORD)) {
+        return false;
+    }
+    memcpy(&word, tcp->in.bytes + tcp->in.start, WORD);
+    skiff_frame_parse(word, NULL, frame);
+    if (word >> 32 != 0) {
+        tcp->in.start += WORD;
+        tcp->bulk_to_receive = word >> 32;
+        tcp->bulk_type = frame->type;
+        return next_bulk_piece(link, frame);
+    }
+    if (frame->length > SKIFF_FRAME_MAX) {
+        skiff_link_report_loss(link, UCS_ERR_IO_ERROR);
+        return false;
+    }
+    if (!has_buffered(link, WORD + padded(frame->length))) {
+        return false;
+    }
+    frame->data = tcp->in.bytes + tcp->in.start + WORD;
+    tcp->in.start += WORD + padded(frame->length);
+    return true;
+}
+
+const struct skiff_transport skiff_tcp_transport = {.name = "tcp",
+                                                    .attach = tcp_attach,
+                                                    .detach = tcp_detach,
+                                                    .reserve = tcp_reserve,
+                                                    .commit = tcp_commit,
+                                                    .next = tcp_next,
+                                                    .send_bulk = tcp_send_bulk,
+                                                    .flush = tcp_flush,
+                                                    .arm_for_room = tcp_arm_for_room,
+                                                    .has_timed_out = tcp_has_timed_out};
+
+const char *skiff_link_device_name(const struct skiff_link *link)
+{
+    const struct skiff_net_devices *devices = link->port->settings.devices;
+    struct sockaddr_storage name = {0};
+    socklen_t size = sizeof(name);
+    struct skiff_route local;
+
+    getsockname(link->socket.fd, (struct sockaddr *)&name, &size);
+    for (unsigned i = 0; i < devices->count; i++) {
+        if (skiff_route_from_sockaddr((struct sockaddr *)&name, &local) &&
+            IN6_ARE_ADDR_EQUAL(&local.ip, &devices->list[i].ip)) {
+            return devices->list[i].name;
+        }
+    }
+    return "socket";
+}

@@ -1,0 +1,62 @@
+/* The slow sides of the biased lock. */
+#include "lock.h"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool has_membarrier;
+
+void skiff_lock_prepare_process(void)
+{
+    has_membarrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void skiff_lock_init(struct skiff_lock *lock, bool many_threads)
+{
+    *lock = (struct skiff_lock){.biased = has_membarrier && !many_threads,
+                                .mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+}
+
+static void take_mutex(struct skiff_lock *lock)
+{
+    if (pthread_mutex_trylock(&lock->mutex) != 0) {
+        atomic_fetch_add(&lock->waiters, 1);
+        pthread_mutex_lock(&lock->mutex);
+        atomic_fetch_sub(&lock->waiters, 1);
+    }
+}
+
+void skiff_lock_wait(struct skiff_lock *lock)
+{
+    if (!lock->biased) {
+        take_mutex(lock);
+    } else if (skiff_load(&lock->depth) == 1) {
+        /* The service thread holds the mutex until it has left or given up. Its next attempt
+         * will see our depth. */
+        take_mutex(lock);
+        pthread_mutex_unlock(&lock->mutex);
+    }
+}
+
+bool skiff_lock_borrow(struct skiff_lock *lock)
+{
+    if (skiff_load(&lock->depth) != 0 || pthread_mutex_trylock(&lock->mutex) != 0) {
+        return false;
+    }
+    if (lock->biased) {
+        atomic_store(&lock->borrowed, true);
+        if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 ||
+            atomic_load(&lock->depth) != 0) {
+            skiff_lock_return(lock);
+            return false;
+        }
+    }
+    return true;
+}
+
+void skiff_lock_return(struct skiff_lock *lock)
+{
+    atomic_store_explicit(&lock->borrowed, false, memory_order_release);
+    pthread_mutex_unlock(&lock->mutex);
+}
