@@ -101,5 +101,5 @@ ucs_status_t ucm_test_events(int events)
     /* Hooks come on first use, and installing them tests them. */
     ucs_status_t status =
         events_are_enabled() ? ucm_host_install(events & ~external_events) : UCS_ERR_UNSUPPORTED;
-    return status == UCS_OK ? ucm_test_external_events(events) : status;
+    return status == UCS_OK ? ucm_test_external_events(events & ~external_events) : status;
 }

@@ -52,6 +52,13 @@ int ucp_request_is_completed(void *request)
     return ucp_request_check_status(request) != UCS_INPROGRESS;
 }
 
+/* UCX documents this as always NULL. */
+void *ucp_request_alloc(ucp_worker_h worker)
+{
+    (void)worker;
+    return NULL;
+}
+
 ucs_status_t ucp_request_test(void *request, ucp_tag_recv_info_t *info)
 {
     return ucp_tag_recv_request_test(request, info);

@@ -55,20 +55,6 @@ void ucp_request_release(void *request)
     let_go(request, true);
 }
 
-void *ucp_request_alloc(ucp_worker_h worker)
-{
-    const ucp_request_param_t nothing = {0};
-    struct ucp_request *request;
-
-    ucp_enter(worker);
-    request = ucp_request_take(worker, UCP_OP_SEND, &nothing);
-    if (request != NULL) {
-        skiff_store(&request->status, UCS_OK);
-    }
-    ucp_leave(worker);
-    return request != NULL ? request + 1 : NULL;
-}
-
 void ucp_request_cancel(ucp_worker_h worker, void *request)
 {
     struct ucp_request *receive = ucp_request_of(request);

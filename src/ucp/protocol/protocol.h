@@ -101,7 +101,9 @@ static inline bool ucp_send_inline(struct ucp_ep *ep, const struct ucp_envelope 
         return false;
     }
     memcpy(frame, envelope, sizeof(*envelope));
-    ucp_copy_bytes(frame + sizeof(*envelope), header, envelope->header_length);
+    if (header != NULL) {
+        ucp_copy_bytes(frame + sizeof(*envelope), header, envelope->header_length);
+    }
     ucp_copy_bytes(frame + heads, payload, envelope->length);
     skiff_shm_commit(ep->link, UCP_FRAME_ENVELOPE, heads + envelope->length);
     return true;
