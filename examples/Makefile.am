@@ -3,7 +3,7 @@
 include $(top_srcdir)/test/program.am
 include $(top_srcdir)/test/common/harness.am
 
-check_PROGRAMS = skiff_demo
+noinst_PROGRAMS = skiff_demo
 skiff_demo_SOURCES = skiff_demo.c demo_data.c demo_data.h
 skiff_demo_LDADD = $(UCX_LIBS) $(CUDART_LIBS)
 
