@@ -3,7 +3,7 @@
 include $(top_srcdir)/test/program.am
 include $(top_srcdir)/test/common/harness.am
 
-check_PROGRAMS = skiff_bench
+noinst_PROGRAMS = skiff_bench
 
 core_sources = bench.h run.h link.c measure.c memory.c patterns.c
 skiff_bench_SOURCES = $(core_sources) launch.c launch.h main.c rows.c rows.h
