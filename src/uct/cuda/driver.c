@@ -59,7 +59,8 @@ bool skiff_cuda_find_driver(void)
 bool skiff_cuda_may_come(void)
 {
     /* The application may know a path to the driver that the loader does not. */
-    return is_loaded || access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
+    return is_loaded || access("/dev/dxg", F_OK) == 0 ||
+           (access("/dev/nvidiactl", F_OK) == 0 && access("/proc/driver/nvidia", F_OK) == 0);
 }
 
 static int count_loads(struct dl_phdr_info *info, size_t size, void *count)

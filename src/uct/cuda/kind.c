@@ -37,7 +37,11 @@ static bool cuda_detect(const void *address, struct skiff_place *place)
         if (place->device == NULL) {
             place->device = &unusable.device;
         }
-        place->type = is_managed ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA;
+        /* A context's own memory that cannot be exported is a __device__ variable. Like its
+         * allocation event, it is called managed, which tells clients to keep off CUDA IPC. */
+        place->type = is_managed || (context != NULL && !is_exportable)
+                          ? UCS_MEMORY_TYPE_CUDA_MANAGED
+                          : UCS_MEMORY_TYPE_CUDA;
         place->is_exportable = is_exportable;
     }
     return true;
