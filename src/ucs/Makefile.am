@@ -13,6 +13,7 @@ libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--push-state,--no-as-needed,-lm,--pop
 noinst_LTLIBRARIES = libucs_core.la
 libucs_core_la_LIBADD = ../ucm/libucm.la $(INIH_LIBS) -ldl
 libucs_core_la_SOURCES = \
+    async/async.c \
     config/files.c config/global_opts.c config/host.c config/ignored.c config/ignored.h \
     config/lists.c config/parser.c config/print.c config/scalars.c config/sources.h \
     config/unknown.c config/walk.h \
@@ -24,8 +25,9 @@ libucs_core_la_SOURCES = \
 
 ucsincludedir = $(includedir)/ucs
 nobase_ucsinclude_HEADERS = \
-    arch/atomic.h \
+    arch/atomic.h async/async_fwd.h \
     config/global_opts.h config/parser.h config/types.h \
+    datastruct/callbackq.h datastruct/linear_func.h \
     datastruct/list.h datastruct/mpool.h datastruct/pgtable.h datastruct/string_buffer.h \
     debug/log_def.h debug/memtrack.h \
     memory/memory_type.h \

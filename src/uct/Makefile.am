@@ -13,6 +13,10 @@ libuct_la_SOURCES = \
     memory/staging.c polling.c port.c port.h service.c service.h settings.c settings.h standin.c \
     system.c system.h wireup/address.c wireup/address.h wireup/answer.c wireup/dial.c \
     wireup/handshake.c wireup/handshake.h wireup/listen.c wireup/routes.c wireup/wireup.h cuda/kind.h
+libuct_la_SOURCES += public/adapter.h public/domain.c public/ep.c public/iface.c public/progress.c
+
+uctincludedir = $(includedir)/uct
+nobase_uctinclude_HEADERS = api/tl.h api/uct.h api/uct_def.h api/version.h
 
 if HAVE_CUDA
 libuct_la_SOURCES += cuda/batch.h cuda/driver.c cuda/driver.h cuda/kind.c cuda/stream.c
