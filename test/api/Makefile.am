@@ -12,7 +12,7 @@ libsuite_la_LDFLAGS =
 
 check_PROGRAMS = test_bytes test_tag test_request test_am test_stream test_memory test_rma \
                  test_endpoint test_listener test_wakeup test_threads test_context test_faults \
-                 test_invalid
+                 test_invalid test_uct
 TESTS = $(check_PROGRAMS)
 
 if HAVE_CUDA

@@ -10,3 +10,4 @@ TESTS =
 
 include $(srcdir)/ucs.am
 include $(srcdir)/ucm.am
+include $(srcdir)/uct.am
