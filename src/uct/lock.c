@@ -14,8 +14,13 @@ void skiff_lock_prepare_process(void)
 
 void skiff_lock_init(struct skiff_lock *lock, bool many_threads)
 {
-    *lock = (struct skiff_lock){.biased = has_membarrier && !many_threads,
+    *lock = (struct skiff_lock){.depth = has_membarrier && !many_threads ? 0 : SKIFF_LOCK_UNBIASED,
                                 .mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+}
+
+static bool is_biased(const struct skiff_lock *lock)
+{
+    return skiff_load(&lock->depth) != SKIFF_LOCK_UNBIASED;
 }
 
 static void take_mutex(struct skiff_lock *lock)
@@ -27,11 +32,16 @@ static void take_mutex(struct skiff_lock *lock)
     }
 }
 
-void skiff_lock_wait(struct skiff_lock *lock)
+void skiff_lock_enter_slowly(struct skiff_lock *lock)
 {
-    if (!lock->biased) {
+    const unsigned depth = skiff_load(&lock->depth);
+
+    if (depth == SKIFF_LOCK_UNBIASED) {
         take_mutex(lock);
-    } else if (skiff_load(&lock->depth) == 1) {
+        return;
+    }
+    skiff_store(&lock->depth, depth + 1);
+    if (depth == 0) {
         /* The service thread holds the mutex until it has left or given up. Its next attempt
          * will see our depth. */
         take_mutex(lock);
@@ -39,18 +49,40 @@ void skiff_lock_wait(struct skiff_lock *lock)
     }
 }
 
+void skiff_lock_leave_slowly(struct skiff_lock *lock)
+{
+    if (is_biased(lock)) {
+        skiff_store(&lock->depth, skiff_load(&lock->depth) - 1);
+    } else {
+        pthread_mutex_unlock(&lock->mutex);
+    }
+}
+
+bool skiff_lock_enter_politely(struct skiff_lock *lock)
+{
+    if (is_biased(lock)) {
+        skiff_lock_enter(lock);
+        return true;
+    }
+    if (skiff_load(&lock->waiters) != 0) {
+        sched_yield();
+    }
+    return pthread_mutex_trylock(&lock->mutex) == 0;
+}
+
 bool skiff_lock_borrow(struct skiff_lock *lock)
 {
+    if (!is_biased(lock)) {
+        return pthread_mutex_trylock(&lock->mutex) == 0;
+    }
     if (skiff_load(&lock->depth) != 0 || pthread_mutex_trylock(&lock->mutex) != 0) {
         return false;
     }
-    if (lock->biased) {
-        atomic_store(&lock->borrowed, true);
-        if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 ||
-            atomic_load(&lock->depth) != 0) {
-            skiff_lock_return(lock);
-            return false;
-        }
+    atomic_store(&lock->borrowed, true);
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 ||
+        atomic_load(&lock->depth) != 0) {
+        skiff_lock_return(lock);
+        return false;
     }
     return true;
 }

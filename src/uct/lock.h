@@ -12,56 +12,68 @@
 #include "system.h"
 
 struct skiff_lock {
-    bool biased;
+    atomic_uint depth; /* nested entries by the application, or SKIFF_LOCK_UNBIASED for good */
     atomic_bool borrowed;
-    atomic_uint depth;   /* nested entries by the application */
     atomic_uint waiters; /* application threads that are blocked on the mutex */
     pthread_mutex_t mutex;
 };
+
+#define SKIFF_LOCK_UNBIASED UINT32_MAX
 
 /* Called before the service thread starts, since it is cheapest with one thread. */
 void skiff_lock_prepare_process(void);
 
 void skiff_lock_init(struct skiff_lock *lock, bool many_threads);
-void skiff_lock_wait(struct skiff_lock *lock);
 
 /* For the service thread. Fails if the application is inside. */
 bool skiff_lock_borrow(struct skiff_lock *lock);
 void skiff_lock_return(struct skiff_lock *lock);
 
+
+void skiff_lock_enter_slowly(struct skiff_lock *lock);
+void skiff_lock_leave_slowly(struct skiff_lock *lock);
+
+/*
+ * Enters a biased lock that is free, for a fast path that makes no call. That path ends with
+ * skiff_lock_leave_quickly.
+ */
+static inline bool skiff_lock_enter_quickly(struct skiff_lock *lock)
+{
+    if (ucs_unlikely(skiff_load(&lock->depth) != 0)) {
+        return false;
+    }
+    skiff_store(&lock->depth, 1);
+    atomic_signal_fence(memory_order_seq_cst);
+    /* Acquire: what the service thread did before it cleared the flag. */
+    if (ucs_unlikely(atomic_load_explicit(&lock->borrowed, memory_order_acquire))) {
+        skiff_store(&lock->depth, 0);
+        return false;
+    }
+    return true;
+}
+
+static inline void skiff_lock_leave_quickly(struct skiff_lock *lock)
+{
+    atomic_store_explicit(&lock->depth, 0, memory_order_release);
+}
+
 static inline void skiff_lock_enter(struct skiff_lock *lock)
 {
-    if (ucs_likely(lock->biased)) {
-        skiff_store(&lock->depth, skiff_load(&lock->depth) + 1);
-        atomic_signal_fence(memory_order_seq_cst);
-        /* Acquire: what the service thread did before it cleared the flag. */
-        if (ucs_likely(!atomic_load_explicit(&lock->borrowed, memory_order_acquire))) {
-            return;
-        }
+    if (!skiff_lock_enter_quickly(lock)) {
+        skiff_lock_enter_slowly(lock);
     }
-    skiff_lock_wait(lock);
 }
 
 static inline void skiff_lock_leave(struct skiff_lock *lock)
 {
-    if (ucs_likely(lock->biased)) {
-        atomic_store_explicit(&lock->depth, skiff_load(&lock->depth) - 1, memory_order_release);
+    if (ucs_likely(skiff_load(&lock->depth) == 1)) {
+        skiff_lock_leave_quickly(lock);
     } else {
-        pthread_mutex_unlock(&lock->mutex);
+        skiff_lock_leave_slowly(lock);
     }
 }
 
-/* Lets a thread that only polls stand back for threads that have work to hand in. */
-static inline bool skiff_lock_enter_politely(struct skiff_lock *lock)
-{
-    if (ucs_likely(lock->biased)) {
-        skiff_lock_enter(lock);
-        return true;
-    }
-    if (skiff_load(&lock->waiters) != 0) {
-        sched_yield();
-    }
-    return pthread_mutex_trylock(&lock->mutex) == 0;
-}
+/* For a thread that only polls: it stands back for others, and may fail. */
+bool skiff_lock_enter_politely(struct skiff_lock *lock);
 
 #endif

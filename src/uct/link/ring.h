@@ -15,7 +15,9 @@
 
 enum {
     SKIFF_FRAME_MAX = 16384 - 8, /* the longest frame on any transport, without its first word */
-    SKIFF_RING_ALIGNMENT = 64,
+    SKIFF_RING_ALIGNMENT = 32,
+ SKIFF_RING_LINE = 64,
+ SKIFF_RING_LOOKAHEAD = 256,
     SKIFF_RING_SLACK = SKIFF_FRAME_MAX + 8,
 };
 
@@ -56,9 +58,12 @@ static inline _Atomic uint64_t *skiff_ring_word(const struct skiff_ring *ring, u
     return (_Atomic uint64_t *)(ring->bytes + (position & ring->mask));
 }
 
+/* The smallest frames pair up in a cache line. Any other ends one, so the next starts afresh. */
 static inline uint64_t skiff_ring_after(const struct skiff_ring *ring, size_t length)
 {
-    return ring->position + ucs_align_up_pow2(sizeof(uint64_t) + length, SKIFF_RING_ALIGNMENT);
+    const size_t size = sizeof(uint64_t) + length;
+
+ return size <= SKIFF_RING_ALIGNMENT ? ring->position + SKIFF_RING_ALIGNMENT : ucs_align_up_pow2(ring->position + size, SKIFF_RING_LINE);
 }
 
 static inline void *skiff_ring_reserve(struct skiff_ring *ring, size_t length)
@@ -73,6 +78,16 @@ static inline void *skiff_ring_reserve(struct skiff_ring *ring, size_t length)
         }
     }
     return (void *)(skiff_ring_word(ring, ring->position) + 1);
+}
+
+static inline void skiff_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    /* Every x86-64 processor accepts this, but compilers emit it only for some. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
 }
 
 /* `length` may be less than was reserved. */
@@ -90,6 +105,10 @@ static inline void skiff_ring_commit(struct skiff_ring *ring, unsigned type, siz
     atomic_store_explicit(skiff_ring_word(ring, start),
                           skiff_frame_word(skiff_ring_stamp(start), type, length),
                           memory_order_release);
+ /* Takes lines back from the consumer's cache before the next frames need them. */
+ for (uint64_t line = start; line < end && line < start + SKIFF_RING_LOOKAHEAD + SKIFF_RING_LINE; line += SKIFF_RING_LINE) {
+   skiff_prefetch_to_write((const void *)skiff_ring_word(ring, line + SKIFF_RING_LOOKAHEAD));
+ }
 }
 
 static inline bool skiff_ring_has_frame(const struct skiff_ring *ring)
