@@ -62,7 +62,9 @@ class Headers:
             skip("castxml, which reads the headers, is not installed")
         self.root = root
         self.names = names
-        self.source = "".join(f"#include <{name}>\n" for name in names)
+        # UCX's tl.h refuses to be included ahead of uct.h.
+        ordered = sorted(names, key=lambda name: name == "uct/api/tl.h")
+        self.source = "".join(f"#include <{name}>\n" for name in ordered)
         self.flags = ["-D_GNU_SOURCE", "-w", f"-I{root}", "-x", "c"]
 
         Path("headers.c").write_text(self.source)
