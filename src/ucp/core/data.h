@@ -18,6 +18,7 @@ struct ucp_data {
     size_t length;
     uint8_t layout; /* an enum ucp_dt_type */
     bool is_mixed;  /* the parts are not all on place.device */
+    struct skiff_place place;
     union {
         struct {
             const ucp_dt_iov_t *part; /* where the last access ended */
@@ -30,7 +31,6 @@ struct ucp_data {
             size_t bounce_offset;
         };
     };
-    struct skiff_place place;
 };
 
 static inline ucp_datatype_t ucp_param_datatype(const ucp_request_param_t *param)
@@ -115,13 +115,31 @@ struct ucp_data_copy {
 void ucp_data_copy_start(struct skiff_copier *copier, struct ucp_data *data,
                          const struct ucp_data_copy *copy, struct skiff_copy_group *group);
 
-/* memcpy, without the call for the shortest lengths. */
+enum {
+    UCP_TINY_BYTES = 16
+};
+
+/* Copies up to UCP_TINY_BYTES, with no call. */
+static inline void ucp_copy_tiny(char *to, const char *from, size_t length)
+{
+    if (length >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
+    } else if (length != 0) {
+        to[0] = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    }
+}
+
 static inline void ucp_copy_bytes(void *to, const void *from, size_t length)
 {
-    if (length - 8 <= 8) {
-        memcpy(to, from, 8);
-        memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
-    } else if (length != 0) {
+    if (length <= UCP_TINY_BYTES) {
+        ucp_copy_tiny(to, from, length);
+    } else {
         memcpy(to, from, length);
     }
 }

@@ -27,7 +27,7 @@ ucs_status_t ucp_stream_recv_request_test(void *request, size_t *length_p)
     return status;
 }
 
-static inline void let_go(void *handle, bool keep_callback)
+static UCS_F_NOINLINE void let_go(void *handle, bool keep_callback)
 {
     struct ucp_request *request = ucp_request_of(handle);
     struct ucp_worker *worker = request->worker;
@@ -47,7 +47,17 @@ static inline void let_go(void *handle, bool keep_callback)
 
 void ucp_request_free(void *request)
 {
-    let_go(request, false);
+    struct ucp_request *done = ucp_request_of(request);
+    struct skiff_lock *lock = &done->worker->port.lock;
+
+    /* Inside a callback the lock is taken, so this is not the request's own. */
+    if (ucs_likely(ucp_request_check_status(request) != UCS_INPROGRESS &&
+                   !(done->flags & UCP_REQUEST_EXTERNAL) && skiff_lock_enter_quickly(lock))) {
+        ucp_request_recycle(done);
+        skiff_lock_leave_quickly(lock);
+    } else {
+        let_go(request, false);
+    }
 }
 
 void ucp_request_release(void *request)

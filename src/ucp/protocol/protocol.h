@@ -73,9 +73,14 @@ bool ucp_send_lacks_credit(const struct ucp_ep *ep, const struct ucp_request *re
 /* Sets ep->inline_below from the endpoint's state. */
 void ucp_send_update_inline(struct ucp_ep *ep);
 
+static inline size_t ucp_header_room(const struct ucp_envelope *envelope)
+{
+    return ucs_align_up_pow2((size_t)envelope->header_length, 8);
+}
+
 static inline size_t ucp_envelope_heads(const struct ucp_envelope *envelope)
 {
-    return sizeof(*envelope) + ucs_align_up_pow2((size_t)envelope->header_length, 8);
+    return sizeof(*envelope) + ucp_header_room(envelope);
 }
 
 static inline bool ucp_may_go_inline(const struct ucp_worker *worker, uint64_t feature,
@@ -90,22 +95,25 @@ static inline uint32_t ucp_param_flags(const ucp_request_param_t *param)
 }
 
 /* Puts a whole message of host memory into the ring, if it can go at once. */
-static inline bool ucp_send_inline(struct ucp_ep *ep, const struct ucp_envelope *envelope,
-                                   const void *header, const void *payload)
+static UCS_F_ALWAYS_INLINE bool ucp_send_inline(struct ucp_ep *ep,
+                                                const struct ucp_envelope *envelope,
+                                                const void *header, const void *payload)
 {
-    const size_t heads = ucp_envelope_heads(envelope);
+    const size_t heads = UCP_SHORT_ENVELOPE + ucp_header_room(envelope);
+    const size_t length = envelope->length;
     char *frame;
 
-    if (envelope->length >= ep->inline_below || heads + envelope->length > SKIFF_FRAME_MAX ||
-        (frame = skiff_ring_reserve(&ep->link->tx, heads + envelope->length)) == NULL) {
+    if (length >= ep->inline_below || heads + length > SKIFF_FRAME_MAX ||
+        (frame = skiff_ring_reserve(&ep->link->tx, heads + length)) == NULL) {
         return false;
     }
-    memcpy(frame, envelope, sizeof(*envelope));
+    memcpy(frame, envelope, UCP_SHORT_ENVELOPE);
     if (header != NULL) {
-        ucp_copy_bytes(frame + sizeof(*envelope), header, envelope->header_length);
+        ucp_copy_bytes(frame + UCP_SHORT_ENVELOPE, header, envelope->header_length);
     }
-    ucp_copy_bytes(frame + heads, payload, envelope->length);
-    skiff_shm_commit(ep->link, UCP_FRAME_ENVELOPE, heads + envelope->length);
+    ucp_copy_bytes(frame + heads, payload, length);
+    skiff_ring_commit(&ep->link->tx, UCP_FRAME_WHOLE, heads + length);
+    skiff_shm_notify(ep->link);
     return true;
 }
 

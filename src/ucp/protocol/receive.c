@@ -94,21 +94,36 @@ static void take_envelope(struct ucp_ep *ep, const struct skiff_frame *frame)
         [UCP_KIND_AM] = ucp_am_arrive,
         [UCP_KIND_PUT] = ucp_rma_take_put,
         [UCP_KIND_DATA] = ucp_rendezvous_take_data};
-    struct ucp_arrival arrival = {.ep = ep, .header = frame->data + sizeof(arrival.envelope)};
-    const struct ucp_envelope *envelope = &arrival.envelope;
+    const bool is_whole = frame->type == UCP_FRAME_WHOLE;
+    const size_t size = is_whole ? UCP_SHORT_ENVELOPE : sizeof(struct ucp_envelope);
+    struct ucp_arrival arrival;
+    struct ucp_envelope *envelope = &arrival.envelope;
     struct skiff_offer offer;
 
-    if (frame->length >= sizeof(*envelope)) {
-        memcpy(&arrival.envelope, frame->data, sizeof(*envelope));
+    if (frame->length < size) {
+        ucp_protocol_error(ep, "a malformed envelope");
+        return;
     }
-    if (frame->length < ucp_envelope_heads(envelope) || envelope->kind >= UCP_KINDS ||
+    memcpy(envelope, frame->data, UCP_SHORT_ENVELOPE);
+    arrival.ep = ep;
+    arrival.header = frame->data + size;
+    arrival.payload = frame->data + size + ucp_header_room(envelope);
+    arrival.payload_length = frame->length - size - ucp_header_room(envelope);
+    arrival.offer = NULL;
+    if (is_whole) {
+        envelope->length = arrival.payload_length;
+        envelope->reply_id = 0;
+    } else {
+        memcpy(&envelope->length, frame->data + UCP_SHORT_ENVELOPE, sizeof(uint64_t));
+        memcpy(&envelope->reply_id, frame->data + offsetof(struct ucp_envelope, reply_id),
+               sizeof(uint64_t));
+    }
+    if (arrival.payload_length > frame->length || envelope->kind >= UCP_KINDS ||
         envelope->length > LONGEST_MESSAGE || envelope->header_length > UCP_HEADER_MAX ||
         ep->sink != NULL) {
         ucp_protocol_error(ep, "a malformed envelope");
         return;
     }
-    arrival.payload = frame->data + ucp_envelope_heads(envelope);
-    arrival.payload_length = frame->length - ucp_envelope_heads(envelope);
     if (envelope->flags & UCP_ENVELOPE_RENDEZVOUS) {
         if (!read_offer(&offer, arrival.payload, arrival.payload_length) ||
             envelope->kind == UCP_KIND_DATA) {
@@ -168,6 +183,15 @@ static void take_note(struct ucp_ep *ep, const struct skiff_frame *frame)
     handlers[frame->type](ep, &note);
 }
 
+static UCS_F_NOINLINE void deliver_tagged(struct ucp_ep *ep, struct ucp_request *request,
+                                          ucp_tag_t tag, char *payload, size_t length)
+{
+    const struct ucp_arrival arrival = {
+        ep, {.kind = UCP_KIND_TAG, .key = tag, .length = length}, NULL, payload, length, NULL};
+
+    ucp_tag_deliver(request, &arrival);
+}
+
 /* The fast path: a whole tagged message, usually for a posted receive into host memory. */
 static inline void take_tagged(struct ucp_ep *ep, const struct skiff_frame *frame)
 {
@@ -191,19 +215,18 @@ static inline void take_tagged(struct ucp_ep *ep, const struct skiff_frame *fram
         request->path = "copying through shared memory";
         ucp_request_complete(request);
     } else {
-        const struct ucp_arrival arrival = {
-            ep, {.kind = UCP_KIND_TAG, .key = tag, .length = length}, NULL, payload, length, NULL};
-
-        ucp_tag_deliver(request, &arrival);
+        deliver_tagged(ep, request, tag, payload, length);
     }
 }
 
-static void take_other(struct ucp_ep *ep, const struct skiff_frame *frame)
+static UCS_F_NOINLINE void take_other(struct ucp_ep *ep, unsigned type, size_t length, char *data)
 {
+    const struct skiff_frame whole = {type, length, data};
+    const struct skiff_frame *frame = &whole;
     if (frame->length > SKIFF_FRAME_MAX &&
         (ep->link->shares_memory || frame->type != UCP_FRAME_MORE)) {
         ucp_protocol_error(ep, "an overlong frame");
-    } else if (frame->type == UCP_FRAME_ENVELOPE) {
+    } else if (frame->type == UCP_FRAME_ENVELOPE || frame->type == UCP_FRAME_WHOLE) {
         take_envelope(ep, frame);
     } else if (frame->type != UCP_FRAME_MORE) {
         take_note(ep, frame);
@@ -214,19 +237,21 @@ static void take_other(struct ucp_ep *ep, const struct skiff_frame *frame)
     }
 }
 
-unsigned ucp_receive_frames(struct ucp_ep *ep, unsigned most)
+/* Compiled twice, so that the loop over a ring keeps its frame in registers. */
+static UCS_F_ALWAYS_INLINE unsigned receive_frames(struct ucp_ep *ep, unsigned most, bool is_ring)
 {
     struct skiff_link *link = ep->link;
     struct skiff_frame frame;
     unsigned count = 0;
 
-    while (count < most && ep->is_up && skiff_link_next(link, &frame)) {
+    while (count < most && ep->is_up &&
+           (is_ring ? skiff_ring_next(&link->rx, &frame) : link->transport->next(link, &frame))) {
         count++;
         if (ucs_likely(frame.type == UCP_FRAME_TAGGED && ep->sink == NULL &&
                        frame.length - sizeof(ucp_tag_t) <= SKIFF_FRAME_MAX - sizeof(ucp_tag_t))) {
             take_tagged(ep, &frame);
         } else {
-            take_other(ep, &frame);
+            take_other(ep, frame.type, frame.length, frame.data);
         }
         /* Long frames fill the ring fast, and the sender may be waiting for their space. */
         if (frame.length >= 1024) {
@@ -237,4 +262,10 @@ unsigned ucp_receive_frames(struct ucp_ep *ep, unsigned most)
         skiff_link_release(link);
     }
     return count;
+}
+
+unsigned ucp_receive_frames(struct ucp_ep *ep, unsigned most)
+{
+    return ep->link->shares_memory ? receive_frames(ep, most, true)
+                                   : receive_frames(ep, most, false);
 }

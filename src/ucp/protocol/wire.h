@@ -22,7 +22,8 @@
 #include <uct/memory/memory.h>
 
 enum ucp_frame_type {
-    UCP_FRAME_TAGGED, /* a tag and a whole payload: the short form of an envelope */
+    UCP_FRAME_TAGGED, /* a tag and a whole payload: the shortest form */
+    UCP_FRAME_WHOLE,  /* an envelope up to its length, a header and a whole payload */
     UCP_FRAME_ENVELOPE,
     UCP_FRAME_MORE,
 
@@ -93,6 +94,7 @@ struct ucp_note {
 };
 
 enum {
+    UCP_SHORT_ENVELOPE = offsetof(struct ucp_envelope, length),
     UCP_HEADER_MAX = 8192,
     UCP_FIRST_CREDIT = 256 * 1024,
     UCP_MESSAGE_COST = 256, /* what a kept message costs its receiver, beyond the payload */

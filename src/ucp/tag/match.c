@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 enum {
-    LONG_SEARCH = 16
+    LONG_SEARCH = 16,
+    KEPT_TABLES = 8, /* this many stay when empty, since programs go back to the same masks */
 };
 
 void ucp_matcher_init(struct ucp_matcher *matcher)
 {
     *matcher = (struct ucp_matcher){0};
+    ucs_list_head_init(&matcher->fresh);
     ucs_list_head_init(&matcher->unexpected);
 }
 
@@ -26,7 +28,17 @@ void ucp_matcher_close(struct ucp_matcher *matcher)
     drop_indexes(matcher);
 }
 
-struct ucp_keyed_table *ucp_matcher_add_table(struct ucp_matcher *matcher, uint64_t mask)
+static struct ucp_keyed_table *find_table(const struct ucp_matcher *matcher, uint64_t mask)
+{
+    for (size_t i = 0; i < matcher->table_count; i++) {
+        if (matcher->tables[i].mask == mask) {
+            return &matcher->tables[i];
+        }
+    }
+    return NULL;
+}
+
+static struct ucp_keyed_table *add_table(struct ucp_matcher *matcher, uint64_t mask)
 {
     struct ucp_keyed_table *tables =
         reallocarray(matcher->tables, matcher->table_count + 1, sizeof(*tables));
@@ -40,17 +52,79 @@ struct ucp_keyed_table *ucp_matcher_add_table(struct ucp_matcher *matcher, uint6
                : NULL;
 }
 
-void ucp_matcher_drop_table(struct ucp_matcher *matcher, struct ucp_keyed_table *table)
+static void drop_table(struct ucp_matcher *matcher, struct ucp_keyed_table *table)
 {
     ucp_keyed_table_close(table);
     *table = matcher->tables[--matcher->table_count];
 }
 
+static void remove_tabled(struct ucp_matcher *matcher, struct ucp_keyed_table *table,
+                          struct ucp_posted *posted)
+{
+    ucp_keyed_remove(table, ucp_keyed_slot(table, posted->keyed.key), &posted->keyed);
+    matcher->tabled_count--;
+    if (matcher->table_count > KEPT_TABLES && table->key_count == 0) {
+        drop_table(matcher, table);
+    }
+}
+
 void ucp_match_withdraw(struct ucp_matcher *matcher, struct ucp_posted *posted)
 {
-    struct ucp_keyed_table *table = ucp_matcher_table(matcher, posted->mask);
+    if (posted->order == 0) {
+        ucs_list_del(&posted->keyed.same_key);
+    } else {
+        remove_tabled(matcher, find_table(matcher, posted->mask), posted);
+    }
+}
 
-    ucp_matcher_remove(matcher, table, ucp_keyed_slot(table, posted->keyed.key), posted);
+static struct ucp_posted *take_tabled(struct ucp_matcher *matcher, uint64_t tag)
+{
+    struct ucp_keyed_table *best_table = NULL;
+    struct ucp_posted *best = NULL;
+
+    for (size_t i = 0; i < matcher->table_count; i++) {
+        struct ucp_keyed_table *table = &matcher->tables[i];
+        struct ucp_posted *found =
+            table->key_count != 0 ? (struct ucp_posted *)*ucp_keyed_slot(table, tag) : NULL;
+
+        if (found != NULL && (best == NULL || found->order < best->order)) {
+            best = found;
+            best_table = table;
+        }
+    }
+    if (best != NULL) {
+        remove_tabled(matcher, best_table, best);
+    }
+    return best;
+}
+
+struct ucp_posted *ucp_match_search_posted(struct ucp_matcher *matcher, uint64_t tag)
+{
+    struct ucp_posted *posted = matcher->tabled_count != 0 ? take_tabled(matcher, tag) : NULL;
+    struct ucp_posted *following;
+    bool has_memory = true;
+
+    if (posted != NULL) {
+        return posted;
+    }
+    /* A fresh receive that is passed over goes into a table, so it is passed over only once. */
+    ucs_list_for_each_safe(posted, following, &matcher->fresh, keyed.same_key) {
+        struct ucp_keyed_table *table;
+
+        if (ucp_posted_matches(posted, tag)) {
+            ucs_list_del(&posted->keyed.same_key);
+            return posted;
+        }
+        has_memory = has_memory && ((table = find_table(matcher, posted->mask)) != NULL ||
+                                    (table = add_table(matcher, posted->mask)) != NULL);
+        if (has_memory) {
+            ucs_list_del(&posted->keyed.same_key);
+            posted->order = ++matcher->posts;
+            matcher->tabled_count++;
+            ucp_keyed_add(table, &posted->keyed, posted->keyed.key);
+        }
+    }
+    return NULL;
 }
 
 void ucp_match_withdraw_all(struct ucp_matcher *matcher, void (*each)(struct ucp_posted *posted))
@@ -66,7 +140,11 @@ void ucp_match_withdraw_all(struct ucp_matcher *matcher, void (*each)(struct ucp
                 each((struct ucp_posted *)item);
             }
         }
-        ucp_matcher_drop_table(matcher, table);
+        drop_table(matcher, table);
+    }
+    matcher->tabled_count = 0;
+    while (!ucs_list_is_empty(&matcher->fresh)) {
+        each(ucs_list_extract_head(&matcher->fresh, struct ucp_posted, keyed.same_key));
     }
 }
 

@@ -1,9 +1,10 @@
 /*
  * Tag matching, in time that does not grow with the length of either queue.
  *
- * Posted receives lie in one table per distinct mask; of the candidates for a message, the one
- * posted first wins. Unexpected messages lie in a list, which gets an index for a mask once a
- * search by that mask has been long.
+ * Both start as plain lists, since messages mostly come in the order of their receives. When one
+ * does not, the posted receives move into one table per distinct mask; of the candidates for a
+ * message, the one posted first wins. The list of unexpected messages gets an index for a mask
+ * once searches by that mask have been long.
  */
 #ifndef SKIFF_UCP_MATCH_H
 #define SKIFF_UCP_MATCH_H
@@ -17,7 +18,7 @@ enum {
 struct ucp_posted {
     struct ucp_keyed keyed;
     uint64_t mask;
-    uint64_t order;
+    uint64_t order; /* in the tables; 0 while it is fresh */
 };
 
 struct ucp_unexpected {
@@ -30,6 +31,8 @@ struct ucp_matcher {
     struct ucp_keyed_table *tables;
     size_t table_count;
     uint64_t posts;
+    size_t tabled_count;
+    ucs_list_link_t fresh; /* receives that are younger than any in the tables */
 
     ucs_list_link_t unexpected;
     size_t unexpected_count;
@@ -42,69 +45,35 @@ struct ucp_matcher {
 void ucp_matcher_init(struct ucp_matcher *matcher);
 void ucp_matcher_close(struct ucp_matcher *matcher);
 
-struct ucp_keyed_table *ucp_matcher_add_table(struct ucp_matcher *matcher, uint64_t mask);
-void ucp_matcher_drop_table(struct ucp_matcher *matcher, struct ucp_keyed_table *table);
-
-static inline struct ucp_keyed_table *ucp_matcher_table(const struct ucp_matcher *matcher,
-                                                        uint64_t mask)
-{
-    for (size_t i = 0; i < matcher->table_count; i++) {
-        if (matcher->tables[i].mask == mask) {
-            return &matcher->tables[i];
-        }
-    }
-    return NULL;
-}
-
-/* False without memory. */
-static inline bool ucp_match_post(struct ucp_matcher *matcher, struct ucp_posted *posted,
+static inline void ucp_match_post(struct ucp_matcher *matcher, struct ucp_posted *posted,
                                   uint64_t tag, uint64_t mask)
 {
-    struct ucp_keyed_table *table = ucp_matcher_table(matcher, mask);
-
-    if (ucs_unlikely(table == NULL) && (table = ucp_matcher_add_table(matcher, mask)) == NULL) {
-        return false;
-    }
+    posted->keyed.key = tag;
     posted->mask = mask;
-    posted->order = matcher->posts++;
-    ucp_keyed_add(table, &posted->keyed, tag);
-    return true;
-}
-
-static inline void ucp_matcher_remove(struct ucp_matcher *matcher, struct ucp_keyed_table *table,
-                                      struct ucp_keyed **slot, struct ucp_posted *posted)
-{
-    ucp_keyed_remove(table, slot, &posted->keyed);
-    /* A few empty tables stay, since programs go back to the same masks. */
-    if (ucs_unlikely(matcher->table_count > 8) && table->key_count == 0) {
-        ucp_matcher_drop_table(matcher, table);
-    }
+    posted->order = 0;
+    ucs_list_add_tail(&matcher->fresh, &posted->keyed.same_key);
 }
 
 void ucp_match_withdraw(struct ucp_matcher *matcher, struct ucp_posted *posted);
 
+static inline bool ucp_posted_matches(const struct ucp_posted *posted, uint64_t tag)
+{
+    return ((posted->keyed.key ^ tag) & posted->mask) == 0;
+}
+
+struct ucp_posted *ucp_match_search_posted(struct ucp_matcher *matcher, uint64_t tag);
+
 /* Takes the receive for a message with this tag, if there is one. */
 static inline struct ucp_posted *ucp_match_take_posted(struct ucp_matcher *matcher, uint64_t tag)
 {
-    struct ucp_posted *best = NULL;
-    struct ucp_keyed_table *best_table = NULL;
-    struct ucp_keyed **best_slot = NULL;
+    struct ucp_posted *posted = ucs_list_head(&matcher->fresh, struct ucp_posted, keyed.same_key);
 
-    for (size_t i = 0; i < matcher->table_count; i++) {
-        struct ucp_keyed_table *table = &matcher->tables[i];
-        struct ucp_keyed **slot = table->key_count != 0 ? ucp_keyed_slot(table, tag) : NULL;
-        struct ucp_posted *found = slot != NULL ? (struct ucp_posted *)*slot : NULL;
-
-        if (found != NULL && (best == NULL || found->order < best->order)) {
-            best = found;
-            best_table = table;
-            best_slot = slot;
-        }
+    if (ucs_unlikely(matcher->tabled_count != 0 || ucs_list_is_empty(&matcher->fresh) ||
+                     !ucp_posted_matches(posted, tag))) {
+        return ucp_match_search_posted(matcher, tag);
     }
-    if (best != NULL) {
-        ucp_matcher_remove(matcher, best_table, best_slot, best);
-    }
-    return best;
+    ucs_list_pop(&matcher->fresh);
+    return posted;
 }
 
 /* Must come before ucp_matcher_close. */

@@ -1,18 +1,24 @@
 /* Tagged messages: sending, receiving and probing. */
 #include <ucp/protocol/message.h>
 
-static inline bool send_inline(struct ucp_ep *ep, const void *buffer, size_t length, ucp_tag_t tag)
+/* Puts the whole message into the ring if it can go at once, and is at most `most` bytes. */
+static UCS_F_ALWAYS_INLINE bool send_inline(struct ucp_ep *ep, const void *buffer, size_t count,
+                                            ucp_tag_t tag, const ucp_request_param_t *param,
+                                            size_t most)
 {
+    size_t length;
     char *frame;
 
-    if (length >= ep->inline_below || ep->credit <= 0 ||
-        (frame = skiff_ring_reserve(&ep->link->tx, sizeof(tag) + length)) == NULL) {
+    if (ucs_unlikely(!ucp_may_go_inline(ep->worker, UCP_FEATURE_TAG, param) ||
+                     !ucp_is_plain(buffer, count, param, &length) || length > most ||
+                     length >= ep->inline_below || ep->credit <= 0 ||
+                     (frame = skiff_ring_reserve(&ep->link->tx, sizeof(tag) + length)) == NULL)) {
         return false;
     }
+    ep->credit -= ucp_message_cost(length);
     memcpy(frame, &tag, sizeof(tag));
     ucp_copy_bytes(frame + sizeof(tag), buffer, length);
-    ep->credit -= ucp_message_cost(length);
-    skiff_shm_commit(ep->link, UCP_FRAME_TAGGED, sizeof(tag) + length);
+    skiff_ring_commit(&ep->link->tx, UCP_FRAME_TAGGED, sizeof(tag) + length);
     return true;
 }
 
@@ -27,21 +33,38 @@ static ucs_status_ptr_t send_any(struct ucp_ep *ep, const void *buffer, size_t c
     return ucp_send_message(ep, &envelope, NULL, buffer, count, flags, param);
 }
 
-ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
-                                  const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t send_locking(struct ucp_ep *ep, const void *buffer,
+                                                    size_t count, ucp_tag_t tag,
+                                                    const ucp_request_param_t *param)
 {
     struct ucp_worker *worker = ep->worker;
     ucs_status_ptr_t result = NULL;
-    size_t length;
 
     ucp_enter(worker);
-    if (ucs_unlikely(!ucp_may_go_inline(worker, UCP_FEATURE_TAG, param) ||
-                     !ucp_is_plain(buffer, count, param, &length) ||
-                     !send_inline(ep, buffer, length, tag))) {
+    if (send_inline(ep, buffer, count, tag, param, SIZE_MAX)) {
+        skiff_shm_notify(ep->link);
+    } else {
         result = send_any(ep, buffer, count, tag, 0, param);
     }
     ucp_leave(worker);
     return result;
+}
+
+/* The smallest messages take a path of their own, with no call to memcpy. */
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t *param)
+{
+    struct skiff_lock *lock = &ep->worker->port.lock;
+
+    if (count <= UCP_TINY_BYTES && skiff_lock_enter_quickly(lock)) {
+        if (ucs_likely(send_inline(ep, buffer, count, tag, param, UCP_TINY_BYTES))) {
+            skiff_shm_notify(ep->link);
+            skiff_lock_leave_quickly(lock);
+            return NULL;
+        }
+        skiff_lock_leave_quickly(lock);
+    }
+    return send_locking(ep, buffer, count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
@@ -114,10 +137,27 @@ static ucs_status_ptr_t receive_message(struct ucp_worker *worker, struct ucp_re
     return ucp_request_return(request, param);
 }
 
-/* Ends a receive that could not be posted. */
-static ucs_status_ptr_t give_up(struct ucp_request *request, ucs_status_t status,
-                                const ucp_request_param_t *param)
+static inline ucs_status_ptr_t post_request(struct ucp_worker *worker, struct ucp_request *request,
+                                            ucp_tag_t tag, ucp_tag_t mask)
 {
+    ucp_match_post(&worker->matcher, &request->posted, tag, mask);
+    request->flags |= UCP_REQUEST_POSTED;
+    return request + 1;
+}
+
+static ucs_status_ptr_t post(struct ucp_worker *worker, void *buffer, size_t count, ucp_tag_t tag,
+                             ucp_tag_t mask, const ucp_request_param_t *param)
+{
+    struct ucp_request *request = ucp_request_take(worker, UCP_OP_TAG_RECEIVE, param);
+    ucs_status_t status;
+
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    status = ucp_data_open(&request->data, buffer, count, param, true);
+    if (status == UCS_OK) {
+        return post_request(worker, request, tag, mask);
+    }
     request->flags |= UCP_REQUEST_STARTING;
     request->info = (ucp_tag_recv_info_t){0};
     ucp_request_prepare(request);
@@ -125,30 +165,10 @@ static ucs_status_ptr_t give_up(struct ucp_request *request, ucs_status_t status
     return ucp_request_return(request, param);
 }
 
-static inline ucs_status_ptr_t post(struct ucp_worker *worker, void *buffer, size_t count,
-                                    ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *param)
-{
-    struct ucp_request *request = ucp_request_take(worker, UCP_OP_TAG_RECEIVE, param);
-    ucs_status_t status;
-    size_t length;
-
-    if (ucs_unlikely(request == NULL)) {
-        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
-    }
-    if (ucs_likely(ucp_is_plain(buffer, count, param, &length))) {
-        ucp_data_set_host(&request->data, buffer, length);
-    } else if ((status = ucp_data_open(&request->data, buffer, count, param, true)) != UCS_OK) {
-        return give_up(request, status, param);
-    }
-    if (ucs_unlikely(!ucp_match_post(&worker->matcher, &request->posted, tag, mask))) {
-        return give_up(request, UCS_ERR_NO_MEMORY, param);
-    }
-    request->flags |= UCP_REQUEST_POSTED;
-    return request + 1;
-}
-
-ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
-                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t receive_locking(struct ucp_worker *worker, void *buffer,
+                                                       size_t count, ucp_tag_t tag,
+                                                       ucp_tag_t tag_mask,
+                                                       const ucp_request_param_t *param)
 {
     struct ucp_recv_desc *message;
     ucs_status_ptr_t result;
@@ -168,6 +188,29 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
     }
     ucp_leave(worker);
     return result;
+}
+
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
+                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
+{
+    struct skiff_lock *lock = &worker->port.lock;
+    size_t length;
+
+    if (ucs_likely(skiff_lock_enter_quickly(lock))) {
+        if (ucs_likely((worker->features & UCP_FEATURE_TAG) && worker->spare_requests != NULL &&
+                       ucs_list_is_empty(&worker->matcher.unexpected) &&
+                       !(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
+                       ucp_is_plain(buffer, count, param, &length))) {
+            struct ucp_request *request = ucp_request_take(worker, UCP_OP_TAG_RECEIVE, param);
+
+            ucp_data_set_host(&request->data, buffer, length);
+            post_request(worker, request, tag, tag_mask);
+            skiff_lock_leave_quickly(lock);
+            return request + 1;
+        }
+        skiff_lock_leave_quickly(lock);
+    }
+    return receive_locking(worker, buffer, count, tag, tag_mask, param);
 }
 
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,

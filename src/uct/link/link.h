@@ -180,9 +180,9 @@ static inline void *skiff_link_reserve(struct skiff_link *link, size_t length)
                                : link->transport->reserve(link, length);
 }
 
-static inline void skiff_shm_commit(struct skiff_link *link, unsigned type, size_t length)
+/* Follows a commit to the ring. */
+static inline void skiff_shm_notify(struct skiff_link *link)
 {
-    skiff_ring_commit(&link->tx, type, length);
     if (ucs_unlikely(link->shm.wake_fd >= 0 || skiff_load(&link->shm.theirs->wants_doorbell))) {
         skiff_shm_ring_doorbell(link);
     }
@@ -191,7 +191,8 @@ static inline void skiff_shm_commit(struct skiff_link *link, unsigned type, size
 static inline void skiff_link_commit(struct skiff_link *link, unsigned type, size_t length)
 {
     if (link->shares_memory) {
-        skiff_shm_commit(link, type, length);
+        skiff_ring_commit(&link->tx, type, length);
+        skiff_shm_notify(link);
     } else {
         link->transport->commit(link, type, length);
     }
