@@ -99,7 +99,5 @@ ucs_status_t ucm_test_external_events(int events)
 ucs_status_t ucm_test_events(int events)
 {
     /* Hooks come on first use, and installing them tests them. */
-    ucs_status_t status =
-        events_are_enabled() ? ucm_host_install(events & ~external_events) : UCS_ERR_UNSUPPORTED;
-    return status == UCS_OK ? ucm_test_external_events(events & ~external_events) : status;
+    return events_are_enabled() ? ucm_host_install(events & ~external_events) : UCS_ERR_UNSUPPORTED;
 }

@@ -173,7 +173,7 @@ static void external_events_are_tested_and_need_no_hook(void **state)
     (void)state;
     ucm_set_external_event(event);
     assert_int_equal(UCS_ERR_UNSUPPORTED, ucm_test_external_events(event));
-    assert_int_equal(UCS_ERR_UNSUPPORTED, ucm_test_events(event));
+    assert_int_equal(UCS_OK, ucm_test_events(event)); /* as on UCX, it leaves external ones out */
 
     reports_unmaps = true;
     assert_int_equal(UCS_OK, ucm_test_external_events(event));
