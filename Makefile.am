@@ -7,7 +7,7 @@ internal_test_dirs = test/unit test/abi
 endif
 
 SUBDIRS = $(library_dirs) test/common test/sim bench examples \
-          $(internal_test_dirs) test/apps test/api test/build test/clients
+          $(internal_test_dirs) test/apps test/api test/build test/clients test/python
 
 EXTRA_DIST = autogen.sh LICENSE README.md docs \
              contrib/quickstart contrib/configure-release contrib/configure-release-mt

@@ -73,7 +73,7 @@ AC_CONFIG_FILES([
     src/ucm/Makefile src/ucs/Makefile src/uct/Makefile src/ucp/Makefile
     test/common/Makefile test/sim/Makefile test/unit/Makefile test/apps/Makefile
     test/api/Makefile test/abi/Makefile test/build/Makefile test/clients/Makefile
-    bench/Makefile examples/Makefile
+    test/python/Makefile bench/Makefile examples/Makefile
     contrib/consumers/Makefile contrib/consumers/ucx-config-version.cmake
     contrib/consumers/ucx.pc contrib/consumers/ucx-uct.pc contrib/consumers/ucx-ucs.pc
 ])
