@@ -119,8 +119,7 @@ static void push_finished(struct skiff_copy_group *group)
     struct ucp_request *request = request_of(group);
 
     skiff_shm_end_write(request->ep->link);
-    ucp_note_send(request->ep, UCP_NOTE_WRITTEN,
-                  &(struct ucp_note){.id = request->peers_id, .status = group->status});
+    ucp_note_answer(request->ep, UCP_NOTE_WRITTEN, request->peers_id, group->status, 0);
     ucp_request_finish(request, group->status);
 }
 

@@ -43,6 +43,18 @@ void ucp_note_send(struct ucp_ep *ep, enum ucp_frame_type type, const struct ucp
     ucp_ep_make_busy(ep);
 }
 
+void ucp_note_answer(struct ucp_ep *ep, enum ucp_frame_type type, uint64_t id, ucs_status_t status,
+                     uint64_t value)
+{
+    struct ucp_note note;
+
+    ucp_note_clear(&note);
+    note.id = id;
+    note.status = status;
+    note.value = value;
+    ucp_note_send(ep, type, &note);
+}
+
 void ucp_ep_urge(struct ucp_ep *ep, uint64_t patience)
 {
     if (!ep->is_up || ep->link->transport->nudge == NULL) {

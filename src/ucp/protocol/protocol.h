@@ -119,6 +119,16 @@ static UCS_F_ALWAYS_INLINE bool ucp_send_inline(struct ucp_ep *ep,
 
 /* notes.c */
 
+/* Quicker than an initialiser, which would clear all of the offer. */
+static inline void ucp_note_clear(struct ucp_note *note)
+{
+    memset(note, 0, offsetof(struct ucp_note, offer.address));
+}
+
+/* Sends a note that only answers the peer's request `id`. */
+void ucp_note_answer(struct ucp_ep *ep, enum ucp_frame_type type, uint64_t id, ucs_status_t status,
+                     uint64_t value);
+
 /* Sends a note that may overtake messages. It is dropped if the endpoint has failed. */
 void ucp_note_send(struct ucp_ep *ep, enum ucp_frame_type type, const struct ucp_note *note);
 

@@ -20,7 +20,7 @@ void ucp_rendezvous_offer(const struct ucp_request *request, const struct ucp_ep
 void ucp_rendezvous_answer(struct ucp_ep *ep, uint64_t sender, ucs_status_t status)
 {
     if (sender != 0) {
-        ucp_note_send(ep, UCP_NOTE_FINISHED, &(struct ucp_note){.id = sender, .status = status});
+        ucp_note_answer(ep, UCP_NOTE_FINISHED, sender, status, 0);
     }
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     /* Rendezvous pays once a process can read the other's memory; else it only saves memory. */
-    ATTACH_FROM = 32 * 1024,
+    ATTACH_FROM = 64 * 1024,
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 

@@ -28,15 +28,24 @@ uint64_t ucp_atomic_apply(void *address, const struct ucp_note *atomic)
     APPLY((_Atomic uint64_t *)address, atomic, uint64_t)
 }
 
+static inline ucs_status_t copy_word(struct skiff_copier *copier, struct ucp_data *data, char *host,
+                                     bool into_data)
+{
+    if (ucs_unlikely(data->place.device != NULL)) {
+        return ucp_data_copy_now(copier, data, 0, data->length, host, into_data);
+    }
+    ucp_copy_tiny(into_data ? data->buffer : host, into_data ? host : data->buffer, data->length);
+    return UCS_OK;
+}
+
 void ucp_atomic_finish(struct ucp_request *request, uint64_t old_value)
 {
     uint32_t narrow = (uint32_t)old_value;
     const size_t width = request->data.length;
 
     ucp_request_finish(
-        request,
-        ucp_data_copy_now(&request->worker->copier, &request->data, 0, width,
-                          width == sizeof(narrow) ? (char *)&narrow : (char *)&old_value, true));
+        request, copy_word(&request->worker->copier, &request->data,
+                           width == sizeof(narrow) ? (char *)&narrow : (char *)&old_value, true));
 }
 
 void ucp_atomic_start(struct ucp_ep *ep, struct ucp_request *request)
@@ -87,8 +96,8 @@ static ucs_status_t read_word(struct ucp_worker *worker, const void *buffer, siz
     ucs_status_t status;
 
     ucp_data_set(&data, buffer, width);
-    status = ucp_data_copy_now(&worker->copier, &data, 0, width,
-                               width == sizeof(narrow) ? (char *)&narrow : (char *)value, false);
+    status = copy_word(&worker->copier, &data,
+                       width == sizeof(narrow) ? (char *)&narrow : (char *)value, false);
     if (width == sizeof(narrow)) {
         *value = narrow;
     }
@@ -101,8 +110,8 @@ static ucs_status_ptr_t atomic(struct ucp_ep *ep, struct ucp_note *note, const v
     struct ucp_worker *worker = ep->worker;
     void *reply = param->op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER ? param->reply_buffer : NULL;
     const bool wants_request = param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-    const bool is_direct =
-        ucp_rma_is_unfenced(ep) && rkey->mapping != NULL && !ep->rma.keeps_to_link;
+    const bool is_unfenced = ucp_rma_is_unfenced(ep);
+    const bool is_direct = is_unfenced && rkey->mapping != NULL && !ep->rma.keeps_to_link;
     ucs_status_t status = read_word(worker, buffer, note->width, &note->value);
     struct ucp_request *request;
 
@@ -114,6 +123,16 @@ static ucs_status_ptr_t atomic(struct ucp_ep *ep, struct ucp_note *note, const v
         return UCS_STATUS_PTR(status != UCS_OK ? status : ep->status);
     }
     /* The operand has been copied, so without a reply there is nothing to wait for. */
+    if (reply == NULL && !wants_request && is_direct) {
+        ucp_atomic_apply(ucp_rkey_mapped_at(rkey, note->address), note);
+        return NULL;
+    }
+    if (reply == NULL && !wants_request && is_unfenced && ep->inline_below != 0 &&
+        ucp_note_write(ep, UCP_NOTE_ATOMIC, note)) {
+        ucp_rma_await_confirmation(ep);
+        ucp_ep_urge(ep, UCP_SHORT_PATIENCE);
+        return NULL;
+    }
     request = reply != NULL || wants_request ? ucp_request_start(worker, UCP_OP_ATOMIC, param)
                                              : ucp_request_internal(ep, UCP_OP_ATOMIC);
     if (request == NULL) {
@@ -134,18 +153,21 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
                                    const ucp_request_param_t *param)
 {
     struct ucp_worker *worker = ep->worker;
-    struct ucp_note note = {.address = remote_addr,
-                            .operation = (uint16_t)opcode,
-                            .width = (uint16_t)(ucp_param_datatype(param) >> UCP_DATATYPE_SHIFT)};
+    const uint16_t width = (uint16_t)(ucp_param_datatype(param) >> UCP_DATATYPE_SHIFT);
+    struct ucp_note note;
     ucs_status_t status = check_atomic(worker, opcode, buffer, count, remote_addr, param);
     ucs_status_ptr_t result;
 
     if (status != UCS_OK ||
-        (status = ucp_rma_check_target(rkey, remote_addr, note.width,
-                                       UCP_MEM_MAP_PROT_REMOTE_WRITE)) != UCS_OK) {
+        (status = ucp_rma_check_target(rkey, remote_addr, width, UCP_MEM_MAP_PROT_REMOTE_WRITE)) !=
+            UCS_OK) {
         return UCS_STATUS_PTR(status);
     }
+    ucp_note_clear(&note);
     note.key = rkey->region.key;
+    note.address = remote_addr;
+    note.operation = (uint16_t)opcode;
+    note.width = width;
     ucp_enter(worker);
     result = atomic(ep, &note, buffer, rkey, param);
     ucp_leave(worker);

@@ -164,7 +164,7 @@ bool ucp_rma_progress(struct ucp_ep *ep)
 
 static void aim(struct ucp_request *request, uint64_t address, ucp_rkey_h rkey)
 {
-    memset(&request->note, 0, offsetof(struct ucp_note, offer.base));
+    ucp_note_clear(&request->note);
     request->note.key = rkey->region.key;
     request->note.address = address;
     request->rkey = rkey;

@@ -31,8 +31,7 @@ static struct ucp_request *request_on(struct ucp_ep *ep, enum ucp_operation oper
 static void say_result(struct ucp_ep *ep, uint64_t initiator, ucs_status_t status, uint64_t value)
 {
     if (initiator != 0) {
-        ucp_note_send(ep, UCP_NOTE_RESULT,
-                      &(struct ucp_note){.id = initiator, .value = value, .status = status});
+        ucp_note_answer(ep, UCP_NOTE_RESULT, initiator, status, value);
     } else if (status != UCS_OK) {
         ep->rma.fault = status;
     }
