@@ -16,8 +16,8 @@
 enum {
     SKIFF_FRAME_MAX = 16384 - 8, /* the longest frame on any transport, without its first word */
     SKIFF_RING_ALIGNMENT = 32,
- SKIFF_RING_LINE = 64,
- SKIFF_RING_LOOKAHEAD = 256,
+    SKIFF_RING_LINE = 64,
+    SKIFF_RING_LOOKAHEAD = 256,
     SKIFF_RING_SLACK = SKIFF_FRAME_MAX + 8,
 };
 
@@ -63,7 +63,8 @@ static inline uint64_t skiff_ring_after(const struct skiff_ring *ring, size_t le
 {
     const size_t size = sizeof(uint64_t) + length;
 
- return size <= SKIFF_RING_ALIGNMENT ? ring->position + SKIFF_RING_ALIGNMENT : ucs_align_up_pow2(ring->position + size, SKIFF_RING_LINE);
+    return size <= SKIFF_RING_ALIGNMENT ? ring->position + SKIFF_RING_ALIGNMENT
+                                        : ucs_align_up_pow2(ring->position + size, SKIFF_RING_LINE);
 }
 
 static inline void *skiff_ring_reserve(struct skiff_ring *ring, size_t length)
@@ -76,6 +77,9 @@ static inline void *skiff_ring_reserve(struct skiff_ring *ring, size_t length)
         if (end > ring->limit) {
             return NULL;
         }
+    }
+    if (length > SKIFF_RING_LINE) {
+        __builtin_prefetch((const void *)skiff_ring_word(ring, end)); /* the commit reads it */
     }
     return (void *)(skiff_ring_word(ring, ring->position) + 1);
 }
@@ -105,10 +109,11 @@ static inline void skiff_ring_commit(struct skiff_ring *ring, unsigned type, siz
     atomic_store_explicit(skiff_ring_word(ring, start),
                           skiff_frame_word(skiff_ring_stamp(start), type, length),
                           memory_order_release);
- /* Takes lines back from the consumer's cache before the next frames need them. */
- for (uint64_t line = start; line < end && line < start + SKIFF_RING_LOOKAHEAD + SKIFF_RING_LINE; line += SKIFF_RING_LINE) {
-   skiff_prefetch_to_write((const void *)skiff_ring_word(ring, line + SKIFF_RING_LOOKAHEAD));
- }
+    /* Takes lines back from the consumer's cache before the next frames need them. */
+    for (uint64_t line = start; line < end && line < start + SKIFF_RING_LOOKAHEAD + SKIFF_RING_LINE;
+         line += SKIFF_RING_LINE) {
+        skiff_prefetch_to_write((const void *)skiff_ring_word(ring, line + SKIFF_RING_LOOKAHEAD));
+    }
 }
 
 static inline bool skiff_ring_has_frame(const struct skiff_ring *ring)
