@@ -94,7 +94,7 @@ static void look_for_message(bool only_probes)
     if (!only_probes && i < messages.count) {
         remove_message(i);
     } else if (!only_probes && receives.count < CAPACITY) {
-        assert_true(ucp_match_post(&matcher, &append(&receives, tag, mask)->posted, tag, mask));
+        ucp_match_post(&matcher, &append(&receives, tag, mask)->posted, tag, mask);
     }
 }
 

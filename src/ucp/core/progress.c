@@ -9,12 +9,14 @@ enum {
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
 
-    /* Idle polls between offers of the core, when others want it and when nobody does. */
+    /* Idle polls between offers of the core, when others share it politely and otherwise. */
     CROWDED_YIELD = 16,
     LONELY_YIELD = 8192,
 };
 
-#define SOMEONE_ELSE_RAN (5 * SKIFF_MICROSECOND)
+/* A yield that takes this long let someone else run, and this long someone who does not yield. */
+#define SOMEONE_RAN (3 * SKIFF_MICROSECOND)
+#define A_HOG_RAN   (400 * SKIFF_MICROSECOND)
 
 static void do_chores(struct ucp_worker *worker)
 {
@@ -197,17 +199,22 @@ static inline unsigned call_the_user(struct ucp_worker *worker)
     return count;
 }
 
-/* With more processes than cores, the peer that we wait for may be waiting for this core. */
+/*
+ * With more processes than cores, the peer that we wait for may be waiting for this core. But a
+ * process that only computes keeps the core for a whole slice, so it is offered it rarely.
+ */
 static void offer_core(struct ucp_worker *worker)
 {
+    const unsigned interval = skiff_load(&worker->yield_after);
     const uint64_t before = skiff_now();
+    uint64_t taken;
 
     sched_yield();
-    if (skiff_now() - before > SOMEONE_ELSE_RAN) {
-        skiff_store(&worker->yield_after, CROWDED_YIELD);
-    } else if (skiff_load(&worker->yield_after) < LONELY_YIELD) {
-        skiff_store(&worker->yield_after, 2 * skiff_load(&worker->yield_after) + CROWDED_YIELD);
-    }
+    taken = skiff_now() - before;
+    skiff_store(&worker->yield_after, taken > A_HOG_RAN     ? LONELY_YIELD
+                                      : taken > SOMEONE_RAN ? CROWDED_YIELD
+                                                            : ucs_min(2 * interval + CROWDED_YIELD,
+                                                                      (unsigned)LONELY_YIELD));
 }
 
 unsigned ucp_worker_progress(ucp_worker_h worker)

@@ -109,9 +109,9 @@ static inline void skiff_ring_commit(struct skiff_ring *ring, unsigned type, siz
     atomic_store_explicit(skiff_ring_word(ring, start),
                           skiff_frame_word(skiff_ring_stamp(start), type, length),
                           memory_order_release);
-    /* Takes lines back from the consumer's cache before the next frames need them. */
-    for (uint64_t line = start; line < end && line < start + SKIFF_RING_LOOKAHEAD + SKIFF_RING_LINE;
-         line += SKIFF_RING_LINE) {
+    /* Takes lines back from the consumer's cache before the next frames need them. A long copy does
+     * better by itself. */
+    for (uint64_t line = start; line < end && length <= 512; line += SKIFF_RING_LINE) {
         skiff_prefetch_to_write((const void *)skiff_ring_word(ring, line + SKIFF_RING_LOOKAHEAD));
     }
 }
