@@ -64,9 +64,11 @@ static void erase(queue_t *queue, size_t i)
     memmove(queue->entries + i, queue->entries + i + 1, (--queue->count - i) * sizeof(entry_t *));
 }
 
+/* Some messages come in the order of the receives, which is the matcher's fast path. */
 static void arrive(void)
 {
-    const uint64_t tag = random_tag();
+    const bool is_in_order = receives.count > 0 && random_below(4) == 0;
+    const uint64_t tag = is_in_order ? receives.entries[0]->tag : random_tag();
     const size_t i = first_match(&receives, tag, UINT64_MAX);
 
     assert_ptr_equal(ucp_match_take_posted(&matcher, tag),
