@@ -85,7 +85,8 @@ struct ucp_worker {
     bool expects_heartbeat; /* with error handling UCX's descriptor wakes now and then; UCXX needs
                                it */
     unsigned idle_polls;
-    atomic_uint yield_after;
+    _Atomic uint64_t idle_since;
+    _Atomic uint64_t spin_time;
     uint64_t fences;
 
     /* What only the application's own call to ucp_worker_progress can hand over. */

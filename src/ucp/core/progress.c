@@ -8,15 +8,11 @@ enum {
     FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
-
-    /* Idle polls between offers of the core, when others share it politely and otherwise. */
-    CROWDED_YIELD = 16,
-    LONELY_YIELD = 8192,
+    POLLS_PER_IDLE_CHECK = 32,
 };
 
-/* A yield that takes this long let someone else run, and this long someone who does not yield. */
-#define SOMEONE_RAN (3 * SKIFF_MICROSECOND)
-#define A_HOG_RAN   (400 * SKIFF_MICROSECOND)
+#define SOMEONE_RAN  (3 * SKIFF_MICROSECOND) /* a longer yield has let another thread run */
+#define LONGEST_SPIN (200 * SKIFF_MICROSECOND)
 
 static void do_chores(struct ucp_worker *worker)
 {
@@ -200,28 +196,35 @@ static inline unsigned call_the_user(struct ucp_worker *worker)
 }
 
 /*
- * With more processes than cores, the peer that we wait for may be waiting for this core. But a
- * process that only computes keeps the core for a whole slice, so it is offered it rarely.
+ * With more processes than cores, the peer that we wait for may be waiting for this core, so an
+ * idle worker offers it. It first spins for a fraction of what the last offer cost: among
+ * processes that all poll that shrinks to nothing, while one that computes is rarely offered it.
  */
-static void offer_core(struct ucp_worker *worker)
+static void offer_core(struct ucp_worker *worker, bool is_first_check)
 {
-    const unsigned interval = skiff_load(&worker->yield_after);
-    const uint64_t before = skiff_now();
+    const uint64_t spin = skiff_load(&worker->spin_time);
+    const uint64_t now = skiff_now();
     uint64_t taken;
 
+    if (is_first_check) {
+        skiff_store(&worker->idle_since, now);
+    }
+    if (now - skiff_load(&worker->idle_since) + SKIFF_MICROSECOND <= spin) {
+        return;
+    }
     sched_yield();
-    taken = skiff_now() - before;
-    skiff_store(&worker->yield_after, taken > A_HOG_RAN     ? LONELY_YIELD
-                                      : taken > SOMEONE_RAN ? CROWDED_YIELD
-                                                            : ucs_min(2 * interval + CROWDED_YIELD,
-                                                                      (unsigned)LONELY_YIELD));
+    taken = skiff_now() - now;
+    skiff_store(&worker->idle_since, now + taken);
+    skiff_store(
+        &worker->spin_time,
+        ucs_min(taken > SOMEONE_RAN ? taken / 16 : 2 * spin + SKIFF_MICROSECOND, LONGEST_SPIN));
 }
 
 unsigned ucp_worker_progress(ucp_worker_h worker)
 {
     struct skiff_port *port = &worker->port;
     unsigned count = 0;
-    bool should_yield = false;
+    unsigned idle_polls = 0;
     unsigned visits;
 
     if (!skiff_lock_enter_quickly(&port->lock) && !skiff_lock_enter_politely(&port->lock)) {
@@ -235,15 +238,11 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
         }
         count = poll_once(worker);
         count += call_the_user(worker);
-        worker->idle_polls = count != 0 ? 0 : worker->idle_polls + 1;
-        if (ucs_unlikely(worker->idle_polls > skiff_load(&worker->yield_after))) {
-            worker->idle_polls = 0;
-            should_yield = true;
-        }
+        idle_polls = worker->idle_polls = count != 0 ? 0 : worker->idle_polls + 1;
     }
     ucp_leave(worker);
-    if (ucs_unlikely(should_yield)) {
-        offer_core(worker);
+    if (ucs_unlikely(idle_polls % POLLS_PER_IDLE_CHECK == POLLS_PER_IDLE_CHECK - 1)) {
+        offer_core(worker, idle_polls < POLLS_PER_IDLE_CHECK);
     }
     return count;
 }
