@@ -11,7 +11,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 enum {
     SHARED_FROM = 24 * 1024, /* below this, a second system call costs more than it saves */
@@ -31,17 +33,15 @@ union unclaimed {
     };
 };
 
-typedef ssize_t (*attach_call)(pid_t, const struct iovec *, unsigned long, const struct iovec *,
-                               unsigned long, unsigned long);
-
-static ucs_status_t attach(struct skiff_link *link, attach_call call, char *local, uint64_t remote,
+/* By its number: a sanitizer's wrapper would check the peer's addresses as if they were ours. */
+static ucs_status_t attach(struct skiff_link *link, long call, char *local, uint64_t remote,
                            size_t length)
 {
     while (length > 0 && link->shm.can_attach) {
         const size_t step = ucs_min(length, (size_t)SYSTEM_CALL_BYTES);
         const struct iovec here = {local, step};
         const struct iovec there = {(void *)(uintptr_t)remote, step};
-        const ssize_t moved = call(link->shm.pid, &here, 1, &there, 1, 0);
+        const ssize_t moved = syscall(call, (long)link->shm.pid, &here, 1L, &there, 1L, 0L);
 
         if (moved > 0) {
             local += moved;
@@ -65,7 +65,7 @@ ucs_status_t skiff_shm_read(struct skiff_link *link, void *to, uint64_t from, si
         memmove(to, (void *)(uintptr_t)from, length);
         return UCS_OK;
     }
-    return attach(link, process_vm_readv, to, from, length);
+    return attach(link, SYS_process_vm_readv, to, from, length);
 }
 
 ucs_status_t skiff_shm_write(struct skiff_link *link, uint64_t to, const void *from, size_t length)
@@ -74,7 +74,7 @@ ucs_status_t skiff_shm_write(struct skiff_link *link, uint64_t to, const void *f
         memmove((void *)(uintptr_t)to, from, length);
         return UCS_OK;
     }
-    return attach(link, process_vm_writev, (char *)from, to, length);
+    return attach(link, SYS_process_vm_writev, (char *)from, to, length);
 }
 
 /* An even number, so that two equally fast processes end together. */
