@@ -18,6 +18,15 @@ struct ucp_peer {
 /* The links between two endpoints of one worker are counted apart from its loops. */
 #define SELF_PAIR (UINT64_C(1) << 62)
 
+static bool has_user_made(const struct ucp_worker *worker, struct skiff_link_key key)
+{
+    const uint64_t id = key.peer + !!(key.number & SELF_PAIR);
+    const struct ucp_peer *peer;
+
+    HASH_FIND(hh, worker->peers, &id, sizeof(id), peer);
+    return peer != NULL && (key.number & ~SELF_PAIR) < peer->endpoints_made;
+}
+
 struct ucp_ep *ucp_ep_new(struct ucp_worker *worker, const struct skiff_link_key *key)
 {
     struct ucp_ep *ep = calloc(1, sizeof(*ep));
@@ -43,6 +52,7 @@ struct ucp_ep *ucp_ep_new(struct ucp_worker *worker, const struct skiff_link_key
     ucp_set_name(ep->name, NULL, ep);
     if (key != NULL) {
         ep->key = *key;
+        ep->is_closed = has_user_made(worker, *key);
         HASH_ADD(hh, worker->eps_by_key, key, sizeof(*key), ep);
         if (ep->hh.tbl == NULL) {
             free(ep);
