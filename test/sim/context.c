@@ -13,7 +13,7 @@ struct sim_handle *sim_handles;
 
 /* Recursive, because a memory hook inside our mmap may call the driver again. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static bool initialized, forked;
+static bool initialized, forked, shut_down;
 static CUcontext primaries[SIM_MAX_DEVICES];
 static _Thread_local CUcontext stack[MAX_STACK];
 static _Thread_local int depth;
@@ -26,6 +26,8 @@ CUcontext sim_current(void)
 CUresult sim_enter(enum sim_need need)
 {
     pthread_mutex_lock(&lock);
+    if (shut_down)
+        return CUDA_ERROR_DEINITIALIZED;
     if (need >= NEED_INIT && !initialized)
         return CUDA_ERROR_NOT_INITIALIZED;
     if (need < NEED_CONTEXT)
@@ -125,10 +127,18 @@ SIM_API cuInit(unsigned flags)
     if (sim_settings.device_count == 0)
         return CUDA_ERROR_NO_DEVICE;
     sim_settings.memory = setting("SKIFF_SIM_MEMORY", 16UL << 30, 1UL << 40);
+    sim_settings.pinned = setting("SKIFF_SIM_PINNED", 16UL << 30, 1UL << 40);
     sim_settings.peer_access = setting("SKIFF_SIM_PEER_ACCESS", 1, 1);
     sim_settings.late_copies = setting("SKIFF_SIM_LATE_COPIES", 0, 1);
     pthread_atfork(NULL, NULL, disable_in_child);
     initialized = true;
+    return CUDA_SUCCESS;
+}
+
+SIM_API skiff_sim_shut_down(void)
+{
+    SIM_ENTER(NEED_INIT);
+    shut_down = true;
     return CUDA_SUCCESS;
 }
 

@@ -151,3 +151,12 @@ SIM_API cuIpcCloseMemHandle(CUdeviceptr address)
         sim_remove_region(region);
     return CUDA_SUCCESS;
 }
+
+SIM_API skiff_sim_count_imports(size_t *count)
+{
+    SIM_ENTER(NEED_INIT);
+    *count = 0;
+    for (const struct sim_region *region = sim_regions; region != NULL; region = region->next)
+        *count += region->kind == KIND_IMPORTED;
+    return CUDA_SUCCESS;
+}

@@ -5,6 +5,7 @@
  */
 #include "sim.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +13,9 @@
 #define PITCH_ALIGNMENT 512
 
 struct sim_region *sim_regions;
+
+/* The regions again, by address: reservations in the second tree, and the rest in the first. */
+static void *trees[2];
 
 /* Offered to the next allocation: a GPU reuses addresses at once, which catches stale caches. */
 static CUdeviceptr last_freed;
@@ -32,6 +36,15 @@ CUdeviceptr sim_claim_addresses(size_t size, size_t alignment)
     return (uintptr_t)start + lead;
 }
 
+/* Ranges that overlap are equal. */
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct sim_region *a = left;
+    const struct sim_region *b = right;
+
+    return (a->base >= b->base + b->size) - (b->base >= a->base + a->size);
+}
+
 /* Pool and mapped memory belong to a device, not to a context. */
 struct sim_region *sim_add_region(enum sim_kind kind, CUdeviceptr base, size_t size, char *bytes)
 {
@@ -47,17 +60,17 @@ struct sim_region *sim_add_region(enum sim_kind kind, CUdeviceptr base, size_t s
                                   .id = sim_new_id()};
     region->bytes = bytes;
     sim_regions = region;
+    if (tsearch(region, &trees[kind == KIND_RESERVED], compare_ranges) == NULL)
+        abort();
     return region;
 }
 
 static struct sim_region *find_overlap(CUdeviceptr start, size_t size, bool reserved)
 {
-    struct sim_region *region = sim_regions;
+    const struct sim_region range = {.base = start, .size = size};
+    struct sim_region **found = tfind(&range, &trees[reserved], compare_ranges);
 
-    while (region != NULL && !((region->kind == KIND_RESERVED) == reserved &&
-                               start < region->base + region->size && region->base < start + size))
-        region = region->next;
-    return region;
+    return found != NULL ? *found : NULL;
 }
 
 struct sim_region *sim_find(CUdeviceptr address)
@@ -105,6 +118,7 @@ void sim_remove_region(struct sim_region *region)
     while (*link != region)
         link = &(*link)->next;
     *link = region->next;
+    tdelete(region, &trees[region->kind == KIND_RESERVED], compare_ranges);
     if (lives_in_heap(region->kind))
         sim_heap_free(region->device, region->bytes, region->size, region->offset);
     if (region->kind == KIND_IMPORTED)
@@ -251,8 +265,12 @@ POOL_ENTRY_POINT(cuMemFreeAsync, (CUdeviceptr address, CUstream stream),
 static CUresult allocate_pinned(void **pointer, size_t size)
 {
     CUdeviceptr address = 0;
-    CUresult result = sim_allocate(KIND_PINNED, size, &address);
+    size_t room = sim_settings.pinned;
 
+    for (const struct sim_region *region = sim_regions; region != NULL; region = region->next)
+        room -= region->kind == KIND_PINNED ? region->size : 0;
+    CUresult result =
+        size > room ? CUDA_ERROR_OUT_OF_MEMORY : sim_allocate(KIND_PINNED, size, &address);
     *pointer = sim_pointer(address);
     return result;
 }

@@ -9,7 +9,10 @@
  *   CUDA_VISIBLE_DEVICES   indices of the devices that this process sees (all)
  *   SKIFF_SIM_PEER_ACCESS  0 if devices cannot reach each other's memory (1)
  *   SKIFF_SIM_MEMORY       bytes that a process may allocate on a device, with K, M or G (16G)
+ *   SKIFF_SIM_PINNED       the same for pinned host memory (16G)
  *   SKIFF_SIM_LATE_COPIES  1 lets cuMemcpy and cuMemset return early wherever CUDA may (0)
+ *
+ * For tests it also exports skiff_sim_count_imports and skiff_sim_shut_down.
  */
 #ifndef SKIFF_SIM_H
 #define SKIFF_SIM_H
@@ -36,7 +39,8 @@
 #ifdef __clang__
 #define SIM_API __attribute__((visibility("default"), aligned(64), noinline, optnone)) CUresult
 #else
-#define SIM_API __attribute__((visibility("default"), aligned(64), optimize("O0"))) CUresult
+/* Without no_icf, a _ptsz twin may become a jump to its sibling, and a hook would fire twice. */
+#define SIM_API __attribute__((visibility("default"), aligned(64), no_icf, optimize("O0"))) CUresult
 #endif
 #ifdef __x86_64__
 #define SIM_PUSH_REGISTERS() __asm__ volatile("" ::: "rbx", "r12", "r13", "r14", "r15")
@@ -60,7 +64,7 @@ enum sim_need {
 struct sim_settings {
     int device_count;
     int physical[SIM_MAX_DEVICES]; /* by ordinal */
-    size_t memory;
+    size_t memory, pinned;
     bool peer_access;
     bool late_copies;
 };
@@ -137,6 +141,11 @@ static inline bool sim_has_device(CUdevice device)
 {
     return device >= 0 && device < sim_settings.device_count;
 }
+
+/* How many buffers of other processes are mapped here. */
+SIM_API skiff_sim_count_imports(size_t *count);
+/* As when a process exits: every later call fails with CUDA_ERROR_DEINITIALIZED. */
+SIM_API skiff_sim_shut_down(void);
 
 /* context.c */
 CUresult sim_enter(enum sim_need need);
