@@ -16,7 +16,10 @@ check_PROGRAMS = test_bytes test_tag test_request test_am test_stream test_memor
 TESTS = $(check_PROGRAMS)
 
 if HAVE_CUDA
-check_PROGRAMS += test_gpu
-test_gpu_SOURCES = test_gpu.c kernels.c kernels.h
-TESTS += test_gpu.sim
+check_PROGRAMS += test_gpu test_gpu_paths test_gpu_life
+gpu_sources = gpu_steps.c gpu_steps.h kernels.c kernels.h
+test_gpu_SOURCES = test_gpu.c $(gpu_sources)
+test_gpu_paths_SOURCES = test_gpu_paths.c $(gpu_sources)
+test_gpu_life_SOURCES = test_gpu_life.c $(gpu_sources)
+TESTS += test_gpu.sim test_gpu_paths.sim test_gpu_life.sim
 endif

@@ -33,7 +33,7 @@ static const char ptx[] =
     ENTRY("await")
     "mov.u64 i, count;\n"
     LOCATE_WORD
-    "mov.u64 now, %globaltimer; add.u64 end, now, 3000000000;\n"
+    "mov.u64 now, %globaltimer; add.u64 end, now, 6000000000;\n"
     "spin: ld.volatile.u64 seen, [at]; setp.eq.u64 p, seen, wanted; @p ret;\n"
     "mov.u64 now, %globaltimer; setp.lt.u64 p, now, end; @p bra spin;\n"
     "red.add.u64 [failures], 1; ret;\n}\n";

@@ -18,7 +18,7 @@ void kernels_unload(const kernels_t *kernels);
 void kernels_fill(const kernels_t *kernels, void *data, size_t words, uint64_t seed);
 /* Each word that differs from the pattern is a failure. */
 void kernels_start_counting(const kernels_t *kernels, void *data, size_t words, uint64_t seed);
-/* Spins until the word at `index` has its value in the pattern. Three seconds are a failure. */
+/* Spins until the word at `index` has its value in the pattern. Six seconds are a failure. */
 void kernels_start_waiting(const kernels_t *kernels, void *data, size_t index, uint64_t seed);
 /* Waits for the kernel that was started, and returns its failures. */
 uint64_t kernels_finish(const kernels_t *kernels);

@@ -1,29 +1,8 @@
 /* GPU memory: every allocator, any context, and the order of transfers, copies and kernels. */
-#include "gpu.h"
+#include "gpu_steps.h"
 #include "kernels.h"
-#include "steps.h"
 
 #include <unistd.h>
-
-static const operation_t main_operations[] = {TAG_UNEXPECTED, TAG_EXPECTED, AM, STREAM, PUT, GET};
-
-/* Each main operation with a short message and a long one. */
-static void try_operations(test_peer_t *peer, transfer_t *transfer, size_t length)
-{
-    for (size_t i = 0; i < 2 * TEST_COUNT(main_operations); i++) {
-        transfer->operation = main_operations[i / 2];
-        transfer->length = i % 2 ? length : 24;
-        CHECK(transfer_works(peer, transfer));
-    }
-}
-
-static void try_kinds(test_peer_t *peer, test_memory_t from, test_memory_t to)
-{
-    transfer_t transfer = transfer_new(peer, from, to, MIB);
-
-    try_operations(peer, &transfer, MIB);
-    transfer_free(&transfer);
-}
 
 static void memory_from_before_init_works(test_peer_t *peer)
 {
@@ -48,12 +27,6 @@ static void mapping_detects_the_memory_type(test_peer_t *peer)
                                               [TEST_DEVICE] = UCS_MEMORY_TYPE_CUDA,
                                               [TEST_PITCHED] = UCS_MEMORY_TYPE_CUDA,
                                               [TEST_MANAGED] = UCS_MEMORY_TYPE_CUDA_MANAGED};
-    ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                                                 UCP_MEM_MAP_PARAM_FIELD_FLAGS |
-                                                 UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-                                   .length = MIB,
-                                   .flags = UCP_MEM_MAP_ALLOCATE,
-                                   .memory_type = UCS_MEMORY_TYPE_CUDA};
     unsigned driver_type;
     ucp_mem_h memh;
 
@@ -67,7 +40,7 @@ static void mapping_detects_the_memory_type(test_peer_t *peer)
         test_buffer_free(&buffer);
     }
     test_trying("memory that the library allocates");
-    CHECK_OK(ucp_mem_map(peer->context, &params, &memh));
+    CHECK_OK(map_new_gpu_memory(peer, &memh));
     CUDA_CALL(cuPointerGetAttribute, &driver_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
               (CUdeviceptr)query_memory(memh).address);
     CHECK_EQ(CU_MEMORYTYPE_DEVICE, driver_type);
@@ -228,19 +201,12 @@ static void hooks_may_be_off(test_peer_t *peer)
 
 static void any_context_may_be_current(test_peer_t *peer)
 {
-
     transfer_t transfer = transfer_new(peer, TEST_DEVICE, TEST_POOL, MIB);
     CUcontext primary, current, other = NULL;
 
     CUDA_CALL(cuCtxGetCurrent, &primary);
     if (suite_case->arg) {
-
-#if CUDA_VERSION >= 13000
-        CUDA_CALL(cuCtxCreate, &other, NULL, 0, 0);
-#else
-        CUDA_CALL(cuCtxCreate, &other, 0, 0);
-#endif
-
+        other = push_new_context();
         CUDA_CALL(cuCtxPopCurrent, &current);
     }
     for (size_t i = 0; i < 2 * TEST_COUNT(main_operations); i++) {
@@ -363,29 +329,6 @@ static void message_past_4_gib_arrives(test_peer_t *peer)
     transfer_free(&transfer);
 }
 
-enum {
-    PEER_ACCESS,
-    NO_PEER_ACCESS,
-    HIDDEN
-};
-
-static void ends_may_use_different_devices(test_peer_t *peer)
-{
-    CUcontext context;
-
-    setenv("SKIFF_SIM_DEVICES", "2", 1);
-    setenv("SKIFF_SIM_PEER_ACCESS", suite_case->arg == NO_PEER_ACCESS ? "0" : "1", 1);
-    setenv("CUDA_VISIBLE_DEVICES", suite_case->arg != HIDDEN ? "0,1" : peer->sends ? "0" : "1", 1);
-    test_gpu_require();
-    CUDA_CALL(cuDevicePrimaryCtxRetain, &context, suite_case->arg != HIDDEN && peer->receives);
-    CUDA_CALL(cuCtxSetCurrent, context);
-    suite_open(peer);
-    try_kinds(peer, TEST_DEVICE, TEST_DEVICE);
-    try_kinds(peer, TEST_POOL, TEST_VMM);
-}
-
-#define GAPS .skiff_only = "UCX is not known to handle every allocator and context"
-
 static const suite_case_t cases[] = {
     CASE(memory_from_before_init_works, SHM | GPU | UNOPENED),
     CASE(mapping_detects_the_memory_type, SELF | GPU),
@@ -413,18 +356,9 @@ static const suite_case_t cases[] = {
     CASE(cuda_may_start_after_the_worker, SHM),
     CASE(hooks_may_be_off, BARE, .setting = "UCX_MEM_CUDA_HOOK_MODE=none",
          .skiff_only = "UCX takes GPU memory for host memory"),
-    CASE(ends_may_use_different_devices, SHM | SIMULATED | UNOPENED, "peer-access", PEER_ACCESS,
-         GAPS),
-    CASE(ends_may_use_different_devices, SHM | SIMULATED | UNOPENED, "no-peer-access",
-         NO_PEER_ACCESS, GAPS),
-    CASE(ends_may_use_different_devices, SHM | SIMULATED | UNOPENED, "hidden", HIDDEN, GAPS),
 };
 
 int main(int argc, char **argv)
 {
-    if (test_on_simulated_driver())
-        test_skiff_only("UCX needs NVML as well, which is not simulated");
-    /* Has the simulated driver return from a copy as early as CUDA may. */
-    setenv("SKIFF_SIM_LATE_COPIES", "1", 0);
-    return suite_main(argc, argv, cases, TEST_COUNT(cases));
+    return gpu_suite_main(argc, argv, cases, TEST_COUNT(cases));
 }
