@@ -118,6 +118,7 @@ void ucp_stream_progress(struct ucp_ep *ep)
     if (ucs_list_is_empty(&ep->stream.messages) || !ucs_list_is_empty(&ep->stream.waiting)) {
         ucp_list_leave(&ep->in_readable);
     } else if (ucp_first_message(&ep->stream.messages)->state == UCP_MESSAGE_WHOLE) {
+        ep->worker->changes += ucs_list_is_empty(&ep->in_readable);
         ucp_list_join(&ep->worker->readable_eps, &ep->in_readable);
     }
 }

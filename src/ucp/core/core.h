@@ -87,6 +87,7 @@ struct ucp_worker {
     unsigned idle_polls;
     _Atomic uint64_t idle_since;
     _Atomic uint64_t spin_time;
+    unsigned changes; /* counts requests that end and streams that become readable */
     uint64_t fences;
 
     /* What only the application's own call to ucp_worker_progress can hand over. */

@@ -83,6 +83,7 @@ static unsigned work_on(struct ucp_ep *ep)
 
 static unsigned work_off_debts(struct ucp_worker *worker)
 {
+    const unsigned changes = worker->changes;
     unsigned count = 0;
     ucs_list_link_t turn;
 
@@ -112,7 +113,8 @@ static unsigned work_off_debts(struct ucp_worker *worker)
         !ucp_messages_want_ticks(worker)) {
         skiff_store(&worker->port.owes_work, false);
     }
-    return count;
+    /* A caller that is told of no progress goes to sleep without looking at its requests. */
+    return count + (worker->changes != changes);
 }
 
 static inline unsigned poll_once(struct ucp_worker *worker)

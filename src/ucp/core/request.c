@@ -183,6 +183,7 @@ static void hand_over(struct ucp_request *request)
     } else if (request->flags & UCP_REQUEST_STARTING) {
         request->flags |= UCP_REQUEST_FINISHED;
     } else {
+        request->worker->changes++;
         ucp_request_complete(request);
     }
 }
