@@ -5,9 +5,9 @@ include $(top_srcdir)/test/common/harness.am
 
 noinst_PROGRAMS = skiff_bench
 
-core_sources = bench.h run.h link.c measure.c memory.c patterns.c
-skiff_bench_SOURCES = $(core_sources) launch.c launch.h main.c rows.c rows.h
-skiff_bench_LDADD = $(UCX_LIBS) -ldl
+AM_CPPFLAGS += -I$(top_srcdir)/src/tools/measure
+skiff_bench_SOURCES = launch.c launch.h main.c rows.c rows.h
+skiff_bench_LDADD = $(top_builddir)/src/tools/measure/libmeasure.la $(UCX_LIBS)
 
 TESTS = test_host_rows test_gpu_rows test_gpu_rows.sim
 

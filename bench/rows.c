@@ -94,12 +94,10 @@ static size_t read_number(const struct row *row, const char *text, size_t least,
 
 static void read_memory(struct row *row, const char *word)
 {
-    static const char *const names[MEMORY_COUNT] = {"host", "cuda", "cuda-pool", "cuda-managed"};
-
     row->uses_cuda = !is(word, "host");
     if (is(word, "cuda-host"))
         return;
-    while (!is(word, names[row->test.memory]))
+    while (!is(word, memory_names[row->test.memory]))
         if (++row->test.memory == MEMORY_COUNT)
             bench_fail("%s: no standard row matches (see --list), and '%s' is no kind of memory",
                        row->name, word);
@@ -107,14 +105,14 @@ static void read_memory(struct row *row, const char *word)
 
 static void read_pattern(struct row *row, const char *word)
 {
-    row->test.pattern = bench_patterns;
+    row->test.pattern = pattern_named("pingpong");
     if (is(word, "init") || is(word, "process")) {
         row->timing = is(word, "init") ? TIME_INIT : TIME_PROCESS;
         return;
     }
-    while (!is(word, row->test.pattern->name))
-        if ((++row->test.pattern)->name == NULL)
-            bench_fail("%s: expected a pattern after the memory; see --help", row->name);
+    row->test.pattern = pattern_named(word);
+    if (row->test.pattern == NULL)
+        bench_fail("%s: expected a pattern after the memory; see --help", row->name);
     row->test.window = row->test.pattern->window;
 }
 
@@ -150,6 +148,8 @@ static const char *find_conflict(const struct row *row)
         return "am, bytes and compute go only with pingpong, stream and halo";
     if (test->compute && test->size < sizeof(uint32_t))
         return "compute needs 4 bytes or more";
+    if (test->pattern->polls && (test->size == 0 || test->window != 1))
+        return "this needs 1 byte or more, and a window of 1";
     if (test->size == 0 && row->timing == TIME_ROUNDS &&
         (test->messaging == BY_BYTE_STREAM ||
          (test->messaging == BY_ACTIVE_MESSAGE && test->memory != MEMORY_HOST)))

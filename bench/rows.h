@@ -2,7 +2,7 @@
 #ifndef SKIFF_BENCH_ROWS_H
 #define SKIFF_BENCH_ROWS_H
 
-#include "bench.h"
+#include <measure.h>
 
 #define MAX_ROWS 512
 

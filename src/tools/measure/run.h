@@ -1,8 +1,8 @@
 /* The state of a case while it runs, shared within the measuring core. */
-#ifndef SKIFF_BENCH_RUN_H
-#define SKIFF_BENCH_RUN_H
+#ifndef SKIFF_MEASURE_RUN_H
+#define SKIFF_MEASURE_RUN_H
 
-#include "bench.h"
+#include "measure.h"
 
 /* The top bits of a tag say what it is for. Those below stand for an MPI source rank. */
 #define TAG_CONTROL     (UINT64_C(1) << 63)
@@ -21,20 +21,22 @@ struct run {
     struct bench_case test;
     size_t stride; /* from one buffer to the next */
     char *out, *in;
+    enum memory in_memory; /* of the slots, which in loopback are the other end's */
     struct slot *slots;
     ucs_status_ptr_t *requests;
     unsigned pending;
     ucp_request_param_t one_sided;
     ucp_rkey_h rkey;
     uint64_t announced, arrived, awaited; /* active messages */
+    size_t stream_length;
+    uint8_t turn; /* the last byte of a payload that is polled for; never 0 */
 };
 
 void patterns_set_handler(struct run *run, bool on);
+/* Ends a batch of rounds: waits for whatever they did not. */
+void patterns_settle(struct run *run);
 
 /* memory.c. Each has finished when it returns. */
-char *memory_allocate(enum memory memory, size_t size);
-void memory_free(enum memory memory, char *data);
-void memory_copy(enum memory memory, void *to, const void *from, size_t size);
 void memory_clear(enum memory memory, char *data, size_t size);
 /* The application's computation: adds one to the first 32-bit word of each buffer. */
 void memory_compute(enum memory memory, char *data, size_t stride, unsigned count);

@@ -42,7 +42,7 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_leng
     (void)header, (void)header_length;
     if (length != run->test.size)
         bench_fail("an active message has %zu bytes, not %zu", length, run->test.size);
-    if (run->test.memory == MEMORY_HOST && !(message->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
+    if (run->in_memory == MEMORY_HOST && !(message->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
         if (length > 0)
             memcpy(in, data, length);
         run->arrived++;
@@ -65,7 +65,7 @@ void patterns_set_handler(struct run *run, bool on)
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
         .id = MESSAGE_ID,
         .flags = UCP_AM_FLAG_WHOLE_MSG |
-                 (run->test.memory != MEMORY_HOST ? UCP_AM_FLAG_PERSISTENT_DATA : 0),
+                 (run->in_memory != MEMORY_HOST ? UCP_AM_FLAG_PERSISTENT_DATA : 0),
         .cb = on ? on_message : NULL,
         .arg = run};
 
@@ -79,6 +79,8 @@ static void post_send(struct run *run, unsigned slot, ucp_tag_t tag)
 
     if (run->test.messaging == BY_TAG)
         track(run, ucp_tag_send_nbx(ep, out, run->test.size, tag, &plain));
+    else if (run->test.messaging == BY_SYNC_TAG)
+        track(run, ucp_tag_send_sync_nbx(ep, out, run->test.size, tag, &plain));
     else if (run->test.messaging == BY_ACTIVE_MESSAGE)
         track(run, ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, out, run->test.size, &plain));
     else
@@ -89,15 +91,15 @@ static void post_receive(struct run *run, unsigned slot, ucp_tag_t tag, ucp_tag_
 {
     static const ucp_request_param_t whole = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                               .flags = UCP_STREAM_RECV_FLAG_WAITALL};
-    static size_t length;
     char *in = run->slots[slot].in;
 
-    if (run->test.messaging == BY_TAG)
+    if (run->test.messaging <= BY_SYNC_TAG)
         track(run, ucp_tag_recv_nbx(run->link->worker, in, run->test.size, tag, mask, &plain));
     else if (run->test.messaging == BY_ACTIVE_MESSAGE)
         run->awaited++;
     else
-        track(run, ucp_stream_recv_nbx(run->link->ep, in, run->test.size, &length, &whole));
+        track(run,
+              ucp_stream_recv_nbx(run->link->ep, in, run->test.size, &run->stream_length, &whole));
 }
 
 /* An empty message from the end where `mine` is true. */
@@ -123,8 +125,10 @@ static void post_sends(struct run *run)
 
 static void post_receives(struct run *run)
 {
+    ucp_tag_t mask = run->test.any_tag ? TAG_CONTROL | TAG_SIGNAL : TAG_EXACT;
+
     for (unsigned i = 0; i < run->test.window; i++)
-        post_receive(run, i, 0, TAG_EXACT);
+        post_receive(run, i, 0, mask);
 }
 
 static void move_window(struct run *run, bool sends)
@@ -147,7 +151,8 @@ static void ping_pong(struct run *run)
 static void stream(struct run *run)
 {
     move_window(run, run->link->leads);
-    pass_signal(run, !run->link->leads);
+    if (!run->test.unpaced)
+        pass_signal(run, !run->link->leads);
 }
 
 static void halo(struct run *run)
@@ -194,7 +199,7 @@ static void one_sided(struct run *run, ucs_status_ptr_t (*post)(struct run *, co
         return;
     for (unsigned i = 0; i < run->test.window; i++)
         track(run, post(run, &run->slots[i]));
-    if (flush)
+    if (flush && !run->test.unpaced)
         track(run, ucp_ep_flush_nbx(run->link->ep, &plain));
     wait_for_all(run);
 }
@@ -211,7 +216,7 @@ static ucs_status_ptr_t post_get(struct run *run, const struct slot *slot)
                        &run->one_sided);
 }
 
-static ucs_status_ptr_t post_add(struct run *run, const struct slot *slot)
+static ucs_status_ptr_t post_atomic(struct run *run, const struct slot *slot)
 {
     ucp_request_param_t params = {.op_attr_mask =
                                       UCP_OP_ATTR_FIELD_DATATYPE |
@@ -219,7 +224,7 @@ static ucs_status_ptr_t post_add(struct run *run, const struct slot *slot)
                                   .datatype = ucp_dt_make_contig(run->test.size),
                                   .reply_buffer = slot->in};
 
-    return ucp_atomic_op_nbx(run->link->ep, UCP_ATOMIC_OP_ADD, slot->out, 1, slot->remote,
+    return ucp_atomic_op_nbx(run->link->ep, run->test.pattern->atomic, slot->out, 1, slot->remote,
                              run->rkey, &params);
 }
 
@@ -233,13 +238,48 @@ static void get(struct run *run)
     one_sided(run, post_get, true);
 }
 
-/* An addition that fetches is complete without a flush. */
-static void add(struct run *run)
+/* One that fetches is complete without a flush. */
+static void atomic(struct run *run)
 {
-    one_sided(run, post_add, !run->test.pattern->backward);
+    one_sided(run, post_atomic, !run->test.pattern->backward);
 }
 
-const struct pattern bench_patterns[] = {
+static void put_turn(struct run *run, bool mine)
+{
+    const struct slot *slot = run->slots;
+    size_t last = run->test.size - 1;
+
+    if (mine) {
+        memory_copy(run->test.memory, slot->out + last, &run->turn, 1);
+        link_wait(run->link, post_put(run, slot));
+        return;
+    }
+    for (uint8_t seen;; link_progress(run->link)) {
+        memory_copy(run->in_memory, &seen, slot->in + last, 1);
+        if (seen == run->turn)
+            return;
+    }
+}
+
+static void put_ping_pong(struct run *run)
+{
+    run->turn = run->turn % UINT8_MAX + 1;
+    put_turn(run, run->link->leads);
+    put_turn(run, !run->link->leads);
+}
+
+void patterns_settle(struct run *run)
+{
+    const struct pattern *pattern = run->test.pattern;
+
+    if (pattern->polls || (run->test.unpaced && pattern->features != 0 && run->link->leads))
+        link_wait(run->link, ucp_ep_flush_nbx(run->link->ep, &plain));
+    if (run->link->socket >= 0 &&
+        (pattern->polls || (run->test.unpaced && pattern->round == stream)))
+        pass_signal(run, !run->link->leads);
+}
+
+static const struct pattern patterns[] = {
     {"pingpong", ping_pong, .window = 1, .timed_parts = 2, .forward = true, .backward = true,
      .any_messaging = true},
     {"stream", stream, .window = 64, .forward = true, .any_messaging = true},
@@ -250,7 +290,20 @@ const struct pattern bench_patterns[] = {
     {"put", put, UCP_FEATURE_RMA, .window = 64, .forward = true},
     {"get", get, UCP_FEATURE_RMA, .window = 64, .backward = true},
     {"handover", get, UCP_FEATURE_RMA, .window = 4096, .backward = true, .scattered = true},
-    {"add", add, ATOMICS, .window = 64, .forward = true},
-    {"fetch-add", add, ATOMICS, .window = 1, .forward = true, .backward = true},
-    {0},
+    {"put-pingpong", put_ping_pong, UCP_FEATURE_RMA, .window = 1, .timed_parts = 2, .forward = true,
+     .backward = true, .polls = true},
+    {"add", atomic, ATOMICS, .window = 64, .forward = true},
+    {"fetch-add", atomic, ATOMICS, .window = 1, .forward = true, .backward = true},
+    {"swap", atomic, ATOMICS, .window = 1, .forward = true, .backward = true,
+     .atomic = UCP_ATOMIC_OP_SWAP},
+    {"compare-swap", atomic, ATOMICS, .window = 1, .forward = true, .backward = true,
+     .atomic = UCP_ATOMIC_OP_CSWAP},
 };
+
+const struct pattern *pattern_named(const char *name)
+{
+    for (size_t i = 0; name != NULL && i < COUNT(patterns); i++)
+        if (strcmp(patterns[i].name, name) == 0)
+            return &patterns[i];
+    return NULL;
+}

@@ -16,17 +16,25 @@
 #define MAX_SAMPLES 64
 #define LARGE_PRIME UINT64_C(2654435761)
 
-/* The leader's orders. A positive one is a number of rounds. */
-enum {
-    ORDER_FINISH = 0,
-    ORDER_CLEAR = -1
+/* What the leader tells the follower to do next. */
+struct order {
+    enum {
+        ORDER_FINISH,
+        ORDER_CLEAR,
+        ORDER_RUN
+    } kind;
+    unsigned window;
+    uint64_t rounds;
 };
 
 struct trial {
     struct run run;
     uint64_t seed;
-    uint64_t rounds, rounds_since_clear;
+    uint64_t rounds, operations_since_clear;
     ucp_mem_h mapping;
+    struct trial *follower; /* in loopback */
+    struct link followers_link;
+    struct pattern loop;
 };
 
 double bench_now(void)
@@ -42,10 +50,19 @@ static int compare_times(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+double bench_percentile(double *samples, unsigned count, double rank)
+{
+    double place = (count - 1) * rank / 100;
+    unsigned below = (unsigned)place;
+    unsigned above = below + (below + 1 < count);
+
+    qsort(samples, count, sizeof(*samples), compare_times);
+    return samples[below] + (samples[above] - samples[below]) * (place - below);
+}
+
 struct result bench_median(double *microseconds, unsigned count)
 {
-    qsort(microseconds, count, sizeof(*microseconds), compare_times);
-    return (struct result){(microseconds[(count - 1) / 2] + microseconds[count / 2]) / 2, count};
+    return (struct result){bench_percentile(microseconds, count, 50), count};
 }
 
 static size_t footprint(const struct run *run)
@@ -78,7 +95,12 @@ static void predict(const struct trial *trial, uint64_t *words, unsigned buffer)
 
     generate(trial, words, adds || !run->link->leads, source_of(run, buffer));
     /* The leader holds what it fetched: the sum before its last addition. */
-    uint64_t additions = trial->rounds_since_clear - run->link->leads;
+    uint64_t additions = trial->operations_since_clear / run->test.buffers - run->link->leads;
+    /* A swap leaves the operand. Every comparison fails, and leaves zero. */
+    if (run->test.pattern->atomic != UCP_ATOMIC_OP_ADD)
+        additions = run->test.pattern->atomic == UCP_ATOMIC_OP_SWAP && additions > 0;
+    if (run->test.pattern->polls)
+        ((uint8_t *)words)[run->test.size - 1] = run->turn;
     if (adds && run->test.size == sizeof(*words)) {
         words[0] *= additions;
     } else if (adds || run->test.compute) {
@@ -138,8 +160,8 @@ static ucp_mem_h map(const struct run *run, void *data)
     return mapping;
 }
 
-/* Opens the follower's buffers to the leader, and returns their address. */
-static uint64_t expose_target(struct trial *trial)
+/* Opens the buffers of the end where `mine` is true to the other, and returns their address. */
+static uint64_t expose_target(struct trial *trial, bool mine)
 {
     struct run *run = &trial->run;
     struct link *link = run->link;
@@ -148,15 +170,15 @@ static uint64_t expose_target(struct trial *trial)
     void *key = NULL;
     size_t size = 0;
 
-    if (!link->leads) {
+    if (mine) {
         trial->mapping = map(run, target);
         bench_check(ucp_rkey_pack(link->context, trial->mapping, &key, &size), "pack a key");
     }
-    link_share(link, !link->leads, &address, sizeof(address));
-    link_share(link, !link->leads, &size, sizeof(size));
-    key = link->leads ? bench_allocate(size) : key;
-    link_share(link, !link->leads, key, size);
-    if (!link->leads) {
+    link_share(link, mine, &address, sizeof(address));
+    link_share(link, mine, &size, sizeof(size));
+    key = mine ? key : bench_allocate(size);
+    link_share(link, mine, key, size);
+    if (mine) {
         ucp_rkey_buffer_release(key);
         return address;
     }
@@ -185,12 +207,20 @@ static void lay_out(struct run *run)
         test->buffers = test->window;
 }
 
-static void set_up(struct trial *trial)
+static struct trial *new_trial(void)
+{
+    return memset(bench_allocate(sizeof(struct trial)), 0, sizeof(struct trial));
+}
+
+static struct trial *set_up(struct trial *trial, struct link *link, const struct bench_case *test)
 {
     struct run *run = &trial->run;
-    const struct pattern *pattern = run->test.pattern;
-    bool leads = run->link->leads;
+    const struct pattern *pattern = test->pattern;
+    bool leads = link->leads;
 
+    *run = (struct run){.link = link, .test = *test, .in_memory = test->memory};
+    /* No two cases move the same bytes, so that one cannot pass on what another left behind. */
+    trial->seed = link->cases++;
     lay_out(run);
     if (leads ? pattern->forward : pattern->backward) {
         run->out = memory_allocate(run->test.memory, footprint(run));
@@ -198,7 +228,11 @@ static void set_up(struct trial *trial)
     }
     if (leads ? pattern->backward : pattern->forward)
         run->in = memory_allocate(run->test.memory, footprint(run));
-    uint64_t remote = pattern->features != 0 ? expose_target(trial) : 0;
+    uint64_t remote = pattern->features != 0 ? expose_target(trial, !leads) : 0;
+    if (pattern->polls) {
+        uint64_t leaders = expose_target(trial, leads);
+        remote = leads ? remote : leaders;
+    }
 
     run->requests = bench_allocate((2 * (size_t)run->test.window + 1) * sizeof(*run->requests));
     run->slots = bench_allocate(run->test.window * sizeof(*run->slots));
@@ -211,12 +245,48 @@ static void set_up(struct trial *trial)
     }
     if (run->test.messaging == BY_ACTIVE_MESSAGE)
         patterns_set_handler(run, true);
+    return trial;
+}
+
+struct trial *trial_begin(struct link *link, const struct bench_case *test)
+{
+    return set_up(new_trial(), link, test);
+}
+
+/* The follower only lends its buffers: the leader posts the receives too, and data goes one way. */
+struct trial *trial_begin_loopback(struct link *link, const struct bench_case *test,
+                                   enum memory target)
+{
+    struct trial *trial = new_trial();
+    struct bench_case ends[] = {*test, *test};
+    bool two_sided = test->pattern->features == 0;
+
+    trial->loop = *(test->pattern->polls ? pattern_named("put") : test->pattern);
+    if (two_sided) {
+        trial->loop.round = pattern_named("halo")->round;
+        trial->loop.backward = false;
+    }
+    ends[0].pattern = ends[1].pattern = &trial->loop;
+    ends[0].unpaced = test->unpaced && !test->pattern->polls;
+    ends[1].memory = target;
+    trial->followers_link = *link;
+    trial->followers_link.leads = false;
+    trial->follower = trial_begin(&trial->followers_link, &ends[1]);
+    set_up(trial, link, &ends[0]);
+    for (unsigned i = 0; two_sided && i < test->window; i++)
+        trial->run.slots[i].in = trial->follower->run.slots[i].in;
+    trial->run.in_memory = target;
+    if (test->messaging == BY_ACTIVE_MESSAGE)
+        patterns_set_handler(&trial->run, true);
+    return trial;
 }
 
 static void tear_down(struct trial *trial)
 {
     struct run *run = &trial->run;
 
+    if (run->in != NULL)
+        check_destinations(trial);
     if (run->rkey != NULL)
         ucp_rkey_destroy(run->rkey);
     link_barrier(run->link);
@@ -228,36 +298,83 @@ static void tear_down(struct trial *trial)
     memory_free(run->test.memory, run->in);
     free(run->slots);
     free(run->requests);
+    if (trial->follower != NULL)
+        tear_down(trial->follower);
+    free(trial);
+}
+
+static void account_for(struct trial *trial, const struct order *order)
+{
+    struct run *run = &trial->run;
+
+    if (order->kind == ORDER_CLEAR && run->in != NULL)
+        memory_clear(run->test.memory, run->in, footprint(run));
+    if (order->kind == ORDER_CLEAR)
+        trial->operations_since_clear = 0;
+    trial->rounds += order->rounds;
+    trial->operations_since_clear += order->rounds * order->window;
 }
 
 /* The leader gives an order and the follower learns it. Returns the seconds that its rounds took.
  */
-static double carry_out(struct trial *trial, int64_t *order)
+static double carry_out(struct trial *trial, struct order *order, double *each, unsigned timed)
 {
     struct run *run = &trial->run;
+    unsigned window = run->test.window;
 
-    link_share(run->link, run->link->leads, order, sizeof(*order));
-    if (*order == ORDER_CLEAR && run->in != NULL)
-        memory_clear(run->test.memory, run->in, footprint(run));
-    if (*order == ORDER_CLEAR)
-        trial->rounds_since_clear = 0;
+    if (trial->follower != NULL)
+        account_for(trial->follower, order);
+    else
+        link_share(run->link, run->link->leads, order, sizeof(*order));
+    if (order->window > window)
+        bench_fail("the other process asks for a window of %u, above %u", order->window, window);
+    account_for(trial, order);
     /* The follower reports that it is ready, and is at work by the time the leader hears of it. */
-    link_share(run->link, !run->link->leads, NULL, 0);
-    if (*order <= 0)
+    if (trial->follower == NULL)
+        link_share(run->link, !run->link->leads, NULL, 0);
+    if (order->kind != ORDER_RUN)
         return 0;
 
+    run->test.window = order->window;
     double start = bench_now();
-    for (int64_t i = 0; i < *order; i++)
+    for (uint64_t i = timed; i < order->rounds; i++)
         run->test.pattern->round(run);
-    double seconds = bench_now() - start;
-    trial->rounds += *order;
-    trial->rounds_since_clear += *order;
-    return seconds;
+    for (double before = timed > 0 ? bench_now() : 0; timed > 0; timed--, before += *each++) {
+        run->test.pattern->round(run);
+        *each = bench_now() - before;
+    }
+    patterns_settle(run);
+    run->test.window = window;
+    return bench_now() - start;
 }
 
-static double command(struct trial *trial, int64_t order)
+double trial_lead(struct trial *trial, uint64_t rounds, unsigned window, double *each,
+                  unsigned timed)
 {
-    return carry_out(trial, &order);
+    return carry_out(trial, &(struct order){ORDER_RUN, window, rounds}, each, timed);
+}
+
+void trial_end_warm_up(struct trial *trial)
+{
+    carry_out(trial, &(struct order){.kind = ORDER_CLEAR}, NULL, 0);
+}
+
+void trial_follow(struct trial *trial)
+{
+    for (struct order order = {.kind = ORDER_RUN}; order.kind != ORDER_FINISH;)
+        carry_out(trial, &order, NULL, 0);
+}
+
+void trial_end(struct trial *trial)
+{
+    if (trial->run.link->leads)
+        carry_out(trial, &(struct order){.kind = ORDER_FINISH}, NULL, 0);
+    tear_down(trial);
+}
+
+static double command(struct trial *trial, uint64_t rounds)
+{
+    return trial_lead(trial, rounds, trial->run.test.window, NULL, 0);
 }
 
 static struct result lead(struct trial *trial, double seconds)
@@ -266,13 +383,13 @@ static struct result lead(struct trial *trial, double seconds)
     unsigned parts = test->pattern->timed_parts != 0 ? test->pattern->timed_parts : test->window;
     double samples[MAX_SAMPLES];
     unsigned count = 0;
-    int64_t rounds = 1;
+    uint64_t rounds = 1;
 
     /* The first round pays for page faults and mappings. The next ones size a sample. */
     command(trial, rounds);
     for (double end = bench_now() + seconds / 4; bench_now() < end;)
         rounds *= command(trial, rounds) < seconds / AIM_SAMPLES / 2 ? 2 : 1;
-    command(trial, ORDER_CLEAR);
+    trial_end_warm_up(trial);
 
     for (double end = bench_now() + seconds;
          count < MIN_SAMPLES || (count < MAX_SAMPLES && bench_now() < end);) {
@@ -280,24 +397,18 @@ static struct result lead(struct trial *trial, double seconds)
         samples[count++] = taken * 1e6 / (double)rounds / parts;
         rounds *= taken < seconds / MAX_SAMPLES ? 2 : 1;
     }
-    command(trial, ORDER_FINISH);
     return bench_median(samples, count);
 }
 
 struct result bench_measure(struct link *link, const struct bench_case *test, double seconds)
 {
-    /* No two cases move the same bytes, so that one cannot pass on what another left behind. */
-    static uint64_t cases;
-    struct trial trial = {.run = {.link = link, .test = *test}, .seed = cases++};
+    struct trial *trial = trial_begin(link, test);
     struct result result = {0};
 
-    set_up(&trial);
     if (link->leads)
-        result = lead(&trial, seconds);
-    for (int64_t order = 1; !link->leads && order != ORDER_FINISH;)
-        carry_out(&trial, &order);
-    if (trial.run.in != NULL)
-        check_destinations(&trial);
-    tear_down(&trial);
+        result = lead(trial, seconds);
+    else
+        trial_follow(trial);
+    trial_end(trial);
     return result;
 }

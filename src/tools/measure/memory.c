@@ -1,10 +1,12 @@
-/* The benchmark's buffers, in host memory or, through a driver opened at run time, on a GPU. */
+/* Buffers in host memory or, through a driver opened at run time, on a GPU. */
 #include "run.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+const char *const memory_names[MEMORY_COUNT] = {"host", "cuda", "cuda-pool", "cuda-managed"};
 
 #ifdef HAVE_CUDA
 #include <cuda.h>
@@ -14,7 +16,8 @@
     X(cuInit) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuGetErrorName)      \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction)            \
     X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocAsync) X(cuMemAllocManaged) X(cuMemFree)           \
-    X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuMemsetD8Async)
+    X(cuMemFreeAsync) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuDeviceGetCount)                    \
+    X(cuDeviceCanAccessPeer)
 /* clang-format on */
 
 /* Each name passes through cuda.h's renames, such as cuMemAlloc to cuMemAlloc_v2. */
@@ -27,6 +30,7 @@ static struct {
     DRIVER_CALLS(DECLARE)
 } driver;
 
+static CUcontext context;
 static CUstream stream;
 static CUfunction kernel;
 
@@ -68,17 +72,40 @@ static void check(CUresult result, const char *call)
     bench_fail("%s failed with error %d, %s", call, result, name != NULL ? name : "unknown");
 }
 
-static const char *create_context(int ordinal)
+static const char *start_driver(void)
 {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    CUdevice device;
-    CUcontext context;
 
     if (library == NULL)
         return "no CUDA driver";
     DRIVER_CALLS(LOOK_UP)
-    if (driver.cuInit(0) != CUDA_SUCCESS)
-        return "no usable GPU";
+    return driver.cuInit(0) == CUDA_SUCCESS ? NULL : "no usable GPU";
+}
+
+int gpu_count(bool *have_peer_access)
+{
+    CUdevice devices[2];
+    int count = 0;
+    int can = 0;
+
+    if (start_driver() == NULL)
+        CUDA(cuDeviceGetCount, &count);
+    if (count > 1) {
+        CUDA(cuDeviceGet, &devices[0], 0);
+        CUDA(cuDeviceGet, &devices[1], 1);
+        CUDA(cuDeviceCanAccessPeer, &can, devices[0], devices[1]);
+    }
+    *have_peer_access = can;
+    return count;
+}
+
+static const char *create_context(int ordinal)
+{
+    const char *obstacle = start_driver();
+    CUdevice device;
+
+    if (obstacle != NULL)
+        return obstacle;
     CUDA(cuDeviceGet, &device, ordinal);
     CUDA(cuDevicePrimaryCtxRetain, &context, device);
     CUDA(cuCtxSetCurrent, context);
@@ -91,6 +118,8 @@ const char *gpu_start(int ordinal, bool with_kernel)
     const char *obstacle = stream == NULL ? create_context(ordinal) : NULL;
     CUmodule module;
 
+    if (obstacle == NULL)
+        CUDA(cuCtxSetCurrent, context);
     if (obstacle != NULL || !with_kernel || kernel != NULL)
         return obstacle;
     CUresult result = driver.cuModuleLoadData(&module, kernel_ptx);
@@ -142,6 +171,12 @@ const char *gpu_start(int ordinal, bool with_kernel)
 {
     (void)ordinal, (void)with_kernel;
     return "built without CUDA";
+}
+
+int gpu_count(bool *have_peer_access)
+{
+    *have_peer_access = false;
+    return 0;
 }
 
 #define ON_GPU(statement) bench_fail("built without CUDA")

@@ -1,7 +1,8 @@
-/* Connects the benchmark's two processes and waits for their requests. */
+/* Connects two processes and waits for their requests. */
 #include "run.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,16 +11,23 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define ADDRESS_MAX 8192
+
+char (*bench_failure)[512];
+
 void bench_fail(const char *format, ...)
 {
-    char message[512];
+    char message[sizeof(*bench_failure)];
     va_list args;
 
     va_start(args, format);
     vsnprintf(message, sizeof(message), format, args);
     va_end(args);
     fflush(stdout);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
+    if (bench_failure != NULL)
+        memcpy(bench_failure, message, sizeof(message));
+    else
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
     _exit(EXIT_FAILURE);
 }
 
@@ -38,9 +46,28 @@ void *bench_allocate(size_t size)
     return data;
 }
 
+/* A posted receive would wait for ever for a process that has died. */
+static void wait_for_events(const struct link *link)
+{
+    struct pollfd watched[] = {{link->closing ? -1 : link->socket, POLLRDHUP, 0}, {-1, POLLIN, 0}};
+
+    if (link->sleeps && ucp_worker_arm(link->worker) != UCS_OK)
+        return;
+    if (link->sleeps)
+        bench_check(ucp_worker_get_efd(link->worker, &watched[1].fd), "wait for events");
+    if (poll(watched, COUNT(watched), link->sleeps) > 0 && watched[0].revents != 0)
+        bench_fail("the other process has gone");
+}
+
 void link_progress(const struct link *link)
 {
-    if (ucp_worker_progress(link->worker) == 0 && link->shares_core)
+    static _Thread_local uint16_t idle_calls;
+
+    if (ucp_worker_progress(link->worker) != 0)
+        return;
+    if (link->sleeps || ++idle_calls == 0)
+        wait_for_events(link);
+    else if (link->shares_core)
         sched_yield();
 }
 
@@ -68,13 +95,13 @@ void link_share(struct link *link, bool mine, void *data, size_t size)
                    : ucp_tag_recv_nbx(link->worker, data, size, TAG_CONTROL, TAG_EXACT, &plain));
 }
 
-static void socket_send(const struct link *link, const void *data, size_t size)
+void link_write(const struct link *link, const void *data, size_t size)
 {
     if (send(link->socket, data, size, MSG_NOSIGNAL) != (ssize_t)size)
         bench_fail("cannot reach the other process: %s", strerror(errno));
 }
 
-static void socket_receive(const struct link *link, void *data, size_t size)
+void link_read(const struct link *link, void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
         ssize_t got = recv(link->socket, (char *)data + done, size - done, MSG_DONTWAIT);
@@ -84,6 +111,8 @@ static void socket_receive(const struct link *link, void *data, size_t size)
             done += got;
         else if (link->worker != NULL)
             link_progress(link);
+        else if (link->sleeps)
+            poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, -1);
     }
 }
 
@@ -91,8 +120,10 @@ void link_barrier(struct link *link)
 {
     char token = 0;
 
-    socket_send(link, &token, 1);
-    socket_receive(link, &token, 1);
+    if (link->socket < 0)
+        return;
+    link_write(link, &token, 1);
+    link_read(link, &token, 1);
 }
 
 /* A program asks only for what it uses, since UCX chooses its transports by the features. */
@@ -100,7 +131,8 @@ static uint64_t features_of(const struct bench_case *test)
 {
     return UCP_FEATURE_TAG | test->pattern->features |
            (test->messaging == BY_ACTIVE_MESSAGE ? UCP_FEATURE_AM : 0) |
-           (test->messaging == BY_BYTE_STREAM ? UCP_FEATURE_STREAM : 0);
+           (test->messaging == BY_BYTE_STREAM ? UCP_FEATURE_STREAM : 0) |
+           (test->wakeup ? UCP_FEATURE_WAKEUP : 0);
 }
 
 static const char *transports_of(const struct bench_case *test)
@@ -116,11 +148,13 @@ bool link_serves_both(const struct bench_case *a, const struct bench_case *b)
            strcmp(transports_of(a), transports_of(b)) == 0;
 }
 
-static void create_worker(struct link *link, const struct bench_case *test)
+void link_create_worker(struct link *link, const struct bench_case *test)
 {
     ucp_params_t context = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = features_of(test)};
-    ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SINGLE};
+    ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE |
+                                                UCP_WORKER_PARAM_FIELD_CLIENT_ID,
+                                  .client_id = link->client_id,
+                                  .thread_mode = test->thread_mode};
     ucp_config_t *config;
 
     bench_check(ucp_config_read(NULL, NULL, &config), "read the settings");
@@ -137,12 +171,15 @@ static void *swap_addresses(const struct link *link)
     size_t size;
 
     bench_check(ucp_worker_get_address(link->worker, &own, &size), "get the worker's address");
-    socket_send(link, &size, sizeof(size));
-    socket_send(link, own, size);
+    void *other = bench_allocate(ADDRESS_MAX);
+    if (size > ADDRESS_MAX)
+        bench_fail("the worker's address has %zu bytes, above the limit of %d", size, ADDRESS_MAX);
+    memcpy(memset(other, 0, ADDRESS_MAX), own, size);
     ucp_worker_release_address(link->worker, own);
-    socket_receive(link, &size, sizeof(size));
-    void *other = bench_allocate(size);
-    socket_receive(link, other, size);
+    if (link->socket >= 0) {
+        link_write(link, other, ADDRESS_MAX);
+        link_read(link, other, ADDRESS_MAX);
+    }
     return other;
 }
 
@@ -163,7 +200,7 @@ void link_open(struct link *link, const struct bench_case *test)
                               .err_handler = {on_peer_error, link}};
 
     link->closing = false;
-    create_worker(link, test);
+    link_create_worker(link, test);
     if (test->error_handling)
         params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     void *address = swap_addresses(link);
