@@ -152,9 +152,10 @@ static bool is_over(const struct ucp_ep *ep)
 {
     const struct ucp_request *request;
 
+    /* A reply handle does not reopen a closed endpoint. Stream data is for one yet to be made. */
     if (ep->names == NULL) {
-        return !ep->is_users && ep->references == 0 && is_idle(ep) &&
-               ucs_list_is_empty(&ep->stream.receives);
+        return (!ep->is_users || ep->is_closed) && ep->references == 0 && is_idle(ep) &&
+               ucs_list_is_empty(&ep->stream.receives) && ucs_list_is_empty(&ep->stream.messages);
     }
     /* Our sends will never be received now, but what we are receiving can still arrive. */
     ucs_list_for_each(request, &ep->requests, in_owner) {
@@ -214,6 +215,11 @@ static void close_ep(struct ucp_ep *ep, struct ucp_request *request, bool is_for
         return;
     }
     ep->close_request = request;
+    /* The peer may dial before the purge, and its messages must not be lost for that. */
+    if (ep->link == NULL && ep->is_listed) {
+        HASH_DELETE(hh, ep->worker->eps_by_key, ep);
+        ep->is_listed = false;
+    }
     /* Nobody else depends on a link that was never dialled, or that a server has not answered. */
     if (is_forced || ep->link == NULL || (ep->names != NULL && !ep->is_up && is_idle(ep))) {
         ucp_ep_fail(ep, UCS_ERR_CANCELED);
