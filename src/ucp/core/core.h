@@ -85,8 +85,6 @@ struct ucp_worker {
     bool expects_heartbeat; /* with error handling UCX's descriptor wakes now and then; UCXX needs
                                it */
     unsigned idle_polls;
-    _Atomic uint64_t idle_since;
-    _Atomic uint64_t spin_time;
     unsigned changes; /* counts requests that end and streams that become readable */
     uint64_t fences;
 
@@ -276,6 +274,9 @@ ucs_status_t ucp_config_apply(const ucp_config_t *config, struct ucp_context *co
 /* context.c */
 ucs_status_t ucp_lacks_feature(const char *call, const char *feature);
 void ucp_set_name(char *name, const char *given, const void *object);
+
+/* idle.c: called now and then, without the worker's lock, while polls find nothing. */
+void ucp_idle(bool has_just_begun);
 
 /* progress.c */
 bool ucp_worker_serve(struct skiff_port *port);

@@ -2,17 +2,12 @@
 #include <ucp/protocol/message.h>
 #include <ucp/rma/rma.h>
 
-#include <sched.h>
-
 enum {
     FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
     POLLS_PER_IDLE_CHECK = 32,
 };
-
-#define SOMEONE_RAN  (3 * SKIFF_MICROSECOND) /* a longer yield has let another thread run */
-#define LONGEST_SPIN (200 * SKIFF_MICROSECOND)
 
 static void do_chores(struct ucp_worker *worker)
 {
@@ -197,31 +192,6 @@ static inline unsigned call_the_user(struct ucp_worker *worker)
     return count;
 }
 
-/*
- * With more processes than cores, the peer that we wait for may be waiting for this core, so an
- * idle worker offers it. It first spins for a fraction of what the last offer cost: among
- * processes that all poll that shrinks to nothing, while one that computes is rarely offered it.
- */
-static void offer_core(struct ucp_worker *worker, bool is_first_check)
-{
-    const uint64_t spin = skiff_load(&worker->spin_time);
-    const uint64_t now = skiff_now();
-    uint64_t taken;
-
-    if (is_first_check) {
-        skiff_store(&worker->idle_since, now);
-    }
-    if (now - skiff_load(&worker->idle_since) + SKIFF_MICROSECOND <= spin) {
-        return;
-    }
-    sched_yield();
-    taken = skiff_now() - now;
-    skiff_store(&worker->idle_since, now + taken);
-    skiff_store(
-        &worker->spin_time,
-        ucs_min(taken > SOMEONE_RAN ? taken / 16 : 2 * spin + SKIFF_MICROSECOND, LONGEST_SPIN));
-}
-
 unsigned ucp_worker_progress(ucp_worker_h worker)
 {
     struct skiff_port *port = &worker->port;
@@ -244,7 +214,7 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
     }
     ucp_leave(worker);
     if (ucs_unlikely(idle_polls % POLLS_PER_IDLE_CHECK == POLLS_PER_IDLE_CHECK - 1)) {
-        offer_core(worker, idle_polls < POLLS_PER_IDLE_CHECK);
+        ucp_idle(idle_polls < POLLS_PER_IDLE_CHECK);
     }
     return count;
 }

@@ -97,17 +97,23 @@ static void cuda_release(struct skiff_device *device, ucs_memory_type_t type, vo
 
 static bool cuda_export(const struct skiff_place *place, uint8_t *handle)
 {
-    CUipcMemHandle exported;
-    bool done = false;
+    /* The sends of a burst mostly come from one allocation. */
+    static _Thread_local struct {
+        uint64_t buffer_id;
+        CUipcMemHandle handle;
+    } last;
 
-    if (skiff_cuda_enter(place->device)) {
-        done = skiff_cuda.cuIpcGetMemHandle(&exported, place->base) == CUDA_SUCCESS;
+    if (last.buffer_id != place->buffer_id && skiff_cuda_enter(place->device)) {
+        const CUresult result = skiff_cuda.cuIpcGetMemHandle(&last.handle, place->base);
+
+        last.buffer_id = result == CUDA_SUCCESS ? place->buffer_id : 0;
         skiff_cuda_leave();
     }
-    if (done) {
-        memcpy(handle, &exported, sizeof(exported));
+    if (last.buffer_id != place->buffer_id) {
+        return false;
     }
-    return done;
+    memcpy(handle, &last.handle, sizeof(last.handle));
+    return true;
 }
 
 /* This is also the probe for peer access: without it, the driver refuses. */

@@ -4,6 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A launch holds the processor for several times this, so a burst is worth waiting out. */
+#define BURST_GAP (SKIFF_MICROSECOND)
+
+enum {
+    BURST_COPIES = 160,
+    BURST_BYTES = 16 << 20,
+};
+
 struct skiff_lane *skiff_copier_lane(struct skiff_copier *copier, struct skiff_device *device)
 {
     struct skiff_lane *lane = copier->lanes;
@@ -63,6 +71,7 @@ static void launch(struct skiff_lane *lane)
         lane->device->kind->launch(lane->stream, copy_at(lane, lane->launched), count, mark);
     lane->marks[mark] = lane->launched = lane->submitted;
     lane->marks_in_flight++;
+    lane->gathered_bytes = 0;
 }
 
 void skiff_copier_submit(struct skiff_copier *copier, struct skiff_device *device,
@@ -75,8 +84,14 @@ void skiff_copier_submit(struct skiff_copier *copier, struct skiff_device *devic
         return;
     }
     *copy_at(lane, lane->submitted++) = *copy;
+    lane->gathered_bytes += copy->length;
     copy->group->pending++;
     copier->unfinished++;
+}
+
+static bool is_worth_a_launch(const struct skiff_lane *lane)
+{
+    return lane->submitted - lane->launched >= BURST_COPIES || lane->gathered_bytes >= BURST_BYTES;
 }
 
 void skiff_copier_hint_lone(struct skiff_copier *copier)
@@ -128,10 +143,25 @@ unsigned skiff_copier_reap(struct skiff_copier *copier)
     return ended;
 }
 
+static bool is_burst_still_coming(struct skiff_lane *lane)
+{
+    if (!lane->expects_burst || lane->submitted == lane->launched || is_worth_a_launch(lane)) {
+        return false;
+    }
+    if (lane->seen_submitted != lane->submitted) {
+        lane->seen_submitted = lane->submitted;
+        lane->seen_at = skiff_now();
+        return true;
+    }
+    return skiff_now() - lane->seen_at < BURST_GAP;
+}
+
 void skiff_copier_launch(struct skiff_copier *copier)
 {
     for (struct skiff_lane *lane = copier->lanes; lane != NULL; lane = lane->next) {
-        launch(lane);
+        if (!is_burst_still_coming(lane)) {
+            launch(lane);
+        }
     }
 }
 

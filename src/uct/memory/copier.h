@@ -47,6 +47,9 @@ struct skiff_lane {
     ucs_status_t launch_status[SKIFF_STREAM_MARKS];
     unsigned oldest_mark;
     unsigned marks_in_flight;
+    size_t gathered_bytes;
+    uint64_t seen_submitted; /* how many there were at seen_at */
+    uint64_t seen_at;
     bool expects_burst; /* the last launch had company */
 
     struct skiff_slab pinned[SKIFF_SLABS];
@@ -73,7 +76,7 @@ void skiff_copier_hint_lone(struct skiff_copier *copier);
 ucs_status_t skiff_copier_copy_now(struct skiff_copier *copier, struct skiff_device *device,
                                    void *to, const void *from, size_t length);
 
-/* Launches what has gathered, unless the device has enough to do. */
+/* Launches what has gathered, unless the device has enough to do or a burst is still coming. */
 void skiff_copier_launch(struct skiff_copier *copier);
 
 /* Returns how many copies have ended. */
