@@ -12,7 +12,8 @@ libuct_la_SOURCES = \
     memory/copier.c memory/copier.h memory/imports.c memory/memory.c memory/memory.h \
     memory/staging.c polling.c port.c port.h service.c service.h settings.c settings.h standin.c \
     system.c system.h wireup/address.c wireup/address.h wireup/answer.c wireup/dial.c \
-    wireup/handshake.c wireup/handshake.h wireup/listen.c wireup/routes.c wireup/wireup.h cuda/kind.h
+    wireup/handshake.c wireup/handshake.h wireup/linger.c wireup/listen.c wireup/routes.c \
+    wireup/wireup.h cuda/kind.h
 libuct_la_SOURCES += public/adapter.h public/domain.c public/ep.c public/iface.c public/progress.c
 
 uctincludedir = $(includedir)/uct

@@ -9,6 +9,17 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
+static ucs_status_t choose_identity(struct skiff_address *address)
+{
+    ucs_status_t status;
+
+    if ((status = skiff_random(&address->id, sizeof(address->id))) != UCS_OK ||
+        (status = skiff_random(address->secret, sizeof(address->secret))) != UCS_OK) {
+        return status;
+    }
+    return skiff_namespace_id("net", &address->host);
+}
+
 static ucs_status_t open_descriptors(struct skiff_port *port)
 {
     struct epoll_event readable = {.events = EPOLLIN};
@@ -41,7 +52,6 @@ ucs_status_t skiff_port_open(struct skiff_port *port, const struct skiff_port_se
         return status;
     }
     *port = (struct skiff_port){.settings = *settings,
-                                .address.host = skiff_namespace_id("net"),
                                 .fork_generation = skiff_fork_generation,
                                 .doorbell_fd = -1,
                                 .wake_fd = -1,
@@ -55,12 +65,10 @@ ucs_status_t skiff_port_open(struct skiff_port *port, const struct skiff_port_se
     for (size_t i = 0; i < SKIFF_PORT_GROUPS; i++) {
         ucs_list_head_init(&port->groups[i]);
     }
-    skiff_random(&port->address.id, sizeof(port->address.id));
-    skiff_random(port->address.secret, sizeof(port->address.secret));
 
     skiff_service_lock();
-    status = open_descriptors(port);
-    if (status == UCS_OK) {
+    if ((status = choose_identity(&port->address)) == UCS_OK &&
+        (status = open_descriptors(port)) == UCS_OK) {
         status = skiff_port_listen(port);
     }
     skiff_service_unlock();
@@ -89,6 +97,7 @@ void skiff_port_close(struct skiff_port *port)
     skiff_timer_cancel(&port->tick);
     skiff_watch_close(&port->sockets);
     skiff_service_unlock();
+    skiff_port_await_delivery(port);
     skiff_service_release();
 
     if (port->doorbell != NULL) {
@@ -218,6 +227,9 @@ void skiff_link_close(struct skiff_link *link)
         skiff_service_unlock();
         link->transport->detach(link);
         skiff_service_lock();
+        if (link->transport == &skiff_tcp_transport && skiff_load(&link->status) == UCS_OK) {
+            skiff_link_linger(link);
+        }
     }
     if (link->is_hot) {
         ucs_list_del(&link->in_hot);

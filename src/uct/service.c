@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -25,12 +26,13 @@ static struct {
     bool stopping;
     pthread_t thread;
     int epoll_fd;
+    int spare_fd; /* holds a place in the descriptor table */
     struct skiff_watch kick;
     uint64_t sleeps_until; /* 0 while awake */
     struct skiff_watch **by_fd;
     size_t capacity;
     uint32_t serial;
-} service = {.epoll_fd = -1, .kick.fd = -1};
+} service = {.epoll_fd = -1, .spare_fd = -1, .kick.fd = -1};
 
 void skiff_service_lock(void)
 {
@@ -99,6 +101,25 @@ void skiff_watch_close(struct skiff_watch *watch)
     int fd = skiff_watch_detach(watch);
 
     skiff_close(&fd);
+}
+
+static bool hold_spare(void)
+{
+    service.spare_fd = eventfd(0, EFD_CLOEXEC);
+    return service.spare_fd >= 0;
+}
+
+bool skiff_watch_turn_away(const struct skiff_watch *watch)
+{
+    bool was_accepted;
+    int fd;
+
+    skiff_close(&service.spare_fd);
+    fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+    was_accepted = fd >= 0;
+    skiff_close(&fd);
+    hold_spare();
+    return was_accepted;
 }
 
 void skiff_timer_cancel(struct skiff_timer *timer)
@@ -184,10 +205,11 @@ static void *service_main(void *unused)
         skiff_service_lock();
         service.sleeps_until = 0;
         for (int i = 0; i < count; i++) {
-            /* The descriptor may have been closed and reused since the kernel reported it. */
+            /* Since the kernel reported it, the descriptor may have been put to another use. */
             struct skiff_watch *watch = service.by_fd[(uint32_t)events[i].data.u64];
 
-            if (watch != NULL && watch->serial == events[i].data.u64 >> 32 && watch->events != 0) {
+            if (watch != NULL && watch->serial == events[i].data.u64 >> 32 && watch->events != 0 &&
+                (events[i].events & (watch->events | EPOLLERR | EPOLLHUP))) {
                 watch->ready(watch);
             }
         }
@@ -212,6 +234,7 @@ static void forget_everything(void)
         }
     }
     skiff_close(&service.epoll_fd);
+    skiff_close(&service.spare_fd);
     free(service.by_fd);
     service.by_fd = NULL;
     service.capacity = 0;
@@ -252,7 +275,8 @@ static ucs_status_t start(void)
 
     skiff_lock_prepare_process();
     service.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (service.epoll_fd < 0 || (kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+    if (service.epoll_fd < 0 || !hold_spare() ||
+        (kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         return skiff_system_error("set up the service thread");
     }
     status = skiff_watch_open(&service.kick, kick_fd, EPOLLIN, drain_kick);

@@ -45,6 +45,9 @@ void skiff_watch_close(struct skiff_watch *watch);
 /* Gives up the descriptor without closing it. */
 int skiff_watch_detach(struct skiff_watch *watch);
 
+/* Closes the next connection of a listening socket, even with no descriptor to spare. */
+bool skiff_watch_turn_away(const struct skiff_watch *watch);
+
 void skiff_timer_set(struct skiff_timer *timer, uint64_t delay);
 void skiff_timer_cancel(struct skiff_timer *timer);
 

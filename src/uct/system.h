@@ -29,16 +29,26 @@ static inline uint64_t skiff_now(void)
     return (uint64_t)now.tv_sec * SKIFF_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* The nearest status to an errno value. */
+ucs_status_t skiff_status_of(int error);
+
 /* Logs that `action` failed, with errno's text, and returns the nearest status. */
 ucs_status_t skiff_system_error(const char *action);
 
 /* Guards against damage, not against forgery. */
 uint64_t skiff_checksum(const void *data, size_t length);
 
-void skiff_random(void *buffer, size_t length);
+/* Up to 256 bytes that nobody can guess. */
+ucs_status_t skiff_random(void *buffer, size_t length);
 
-/* Equal in processes that share a kernel and the namespace of that name ("net", "pid"). */
-uint64_t skiff_namespace_id(const char *name);
+/*
+ * Equal in processes that share a kernel and the namespace of that name ("net", "pid"). Only a
+ * hint: it is also equal in clones of a running machine, and in all that have no /proc.
+ */
+ucs_status_t skiff_namespace_id(const char *name, uint64_t *id);
+
+/* Has the kernel probe a silent TCP peer, and fail the socket once `timeout` has passed. */
+void skiff_socket_keep_alive(int fd, uint64_t timeout);
 
 /* Returns the descriptor of new unnamed shared memory whose size cannot change, or -1. */
 int skiff_shared_create(size_t size);

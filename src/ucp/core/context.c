@@ -94,12 +94,11 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
         ucp_field(params, UCP_PARAM_FIELD_REQUEST_CLEANUP, request_cleanup, NULL);
     context->is_shared_by_threads =
         ucp_field(params, UCP_PARAM_FIELD_MT_WORKERS_SHARED, mt_workers_shared, 0);
-    context->pid_namespace = skiff_namespace_id("pid");
     context->memory_types = skiff_memory_find_kinds();
     ucp_set_name(context->name, ucp_field(params, UCP_PARAM_FIELD_NAME, name, NULL), context);
     pthread_mutex_init(&context->regions_lock, NULL);
-    status = configure(context, config);
-    if (status != UCS_OK) {
+    if ((status = skiff_namespace_id("pid", &context->pid_namespace)) != UCS_OK ||
+        (status = configure(context, config)) != UCS_OK) {
         ucp_cleanup(context);
         return status;
     }

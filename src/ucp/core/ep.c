@@ -208,6 +208,10 @@ static ucs_status_t create_by_socket(struct ucp_worker *worker, const ucp_ep_par
 
     if (ep == NULL || (ep->names = calloc(2, sizeof(*ep->names))) == NULL) {
         status = UCS_ERR_NO_MEMORY;
+        /* The request is spent either way, and its client must not be left waiting. */
+        if (params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
+            ucp_listener_reject(NULL, params->conn_request);
+        }
     } else if (params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
         ep->link = ucp_conn_request_accept(params->conn_request, worker, ep->names);
     } else {

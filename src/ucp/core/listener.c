@@ -152,8 +152,6 @@ unsigned ucp_listener_call_handlers(struct ucp_worker *worker)
             listener->conn_handler.cb(request, listener->conn_handler.arg);
         } else if (ucp_ep_create(worker, &params, &ep) == UCS_OK) {
             listener->accept_handler.cb(ep, listener->accept_handler.arg);
-        } else {
-            reject(request);
         }
     }
     return count;

@@ -160,10 +160,9 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     struct ucp_mem *region;
     uint64_t key;
 
-    if (status != UCS_OK) {
+    if (status != UCS_OK || (status = skiff_random(&key, sizeof(key))) != UCS_OK) {
         return status;
     }
-    skiff_random(&key, sizeof(key));
     pthread_mutex_lock(&context->regions_lock);
     region = take_slot(context);
     if (region == NULL) {

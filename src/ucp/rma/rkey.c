@@ -1,6 +1,8 @@
 /* Remote keys: packing a region's description, and making use of one at a peer. */
 #include "rma.h"
 
+#include <uct/wireup/wireup.h>
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -86,11 +88,25 @@ static void *map_allocation(const struct ucp_region_description *region)
     return mapping;
 }
 
+/* Only the kernel's word counts: pids repeat in other namespaces and on other hosts. */
+static pid_t pid_of_peer(struct ucp_ep *ep)
+{
+    pid_t pid = 0;
+
+    ucp_enter(ep->worker);
+    if (ep->transport == &skiff_self_transport) {
+        pid = getpid();
+    } else if (ep->transport == &skiff_shm_transport) {
+        pid = ep->is_up ? ep->link->shm.pid : skiff_neighbour_pid(ep->key.peer);
+    }
+    ucp_leave(ep->worker);
+    return pid;
+}
+
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h *rkey_p)
 {
     struct ucp_rkey rkey = {0};
     struct ucp_region_description *region = &rkey.region;
-    bool is_local;
 
     if (rkey_buffer == NULL) {
         return ucp_refuse("the packed remote key is NULL");
@@ -103,18 +119,16 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
         return ucp_refuse(
             "the remote key is damaged, cut short, or not from this release of Skiff");
     }
-    ucp_enter(ep->worker);
-    is_local = ep->transport != &skiff_tcp_transport;
-    ucp_leave(ep->worker);
     *rkey_p = malloc(sizeof(rkey));
     if (*rkey_p == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
     rkey.shares_pids = region->pid_namespace == ep->worker->context->pid_namespace;
-    if (is_local && rkey.shares_pids && region->offer.kind == SKIFF_OFFER_HOST) {
+    if (rkey.shares_pids && region->offer.kind == SKIFF_OFFER_HOST &&
+        (region->pid == getpid() || region->fd >= 0) && region->pid == pid_of_peer(ep)) {
         if (region->pid == getpid()) {
             rkey.mapping = (char *)(uintptr_t)region->offer.address;
-        } else if (region->fd >= 0) {
+        } else {
             rkey.mapping = map_allocation(region);
             rkey.owns_mapping = rkey.mapping != NULL;
         }

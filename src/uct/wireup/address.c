@@ -47,7 +47,7 @@ ucs_status_t skiff_address_unpack(const void *packed, struct skiff_address *addr
     memcpy(&prefix, bytes, sizeof(prefix));
     if (memcmp(prefix.magic, MAGIC, sizeof(prefix.magic)) != 0) {
         ucs_error("the worker address was not made by Skiff: the peer may be running UCX itself, "
-                  "and every process of a job must use the same library");
+                  "and " SKIFF_ONE_LIBRARY);
         return UCS_ERR_INVALID_ADDR;
     }
     if (prefix.version != SKIFF_WIRE_VERSION) {

@@ -15,6 +15,8 @@ enum {
     SKIFF_SECRET_BYTES = 16,
 };
 
+#define SKIFF_ONE_LIBRARY "every process of a job must use the same library"
+
 /* A TCP socket that a port listens on. */
 struct skiff_route {
     struct in6_addr ip; /* IPv4 in its mapped form */
@@ -33,7 +35,7 @@ struct skiff_address {
 struct skiff_net_device {
     char name[IF_NAMESIZE];
     struct in6_addr ip;
-    unsigned prefix_bits; /* of the mapped form */
+    unsigned prefix_bits; /* of the mapped form; above 128 for a device with no carrier */
 };
 
 struct skiff_net_devices {
@@ -47,7 +49,7 @@ void skiff_address_pack(const struct skiff_address *address, void *packed);
 /* `packed` comes without a length and may be unaligned. Says what is wrong with it. */
 ucs_status_t skiff_address_unpack(const void *packed, struct skiff_address *address);
 
-/* Lists the addresses of the running interfaces that `allowed` names; NULL names all. */
+/* Lists the addresses of the interfaces that are up and that `allowed` names; NULL names all. */
 ucs_status_t skiff_net_devices_find(const ucs_config_allow_list_t *allowed,
                                     struct skiff_net_devices *devices);
 

@@ -1,6 +1,9 @@
 /* The answering end of a handshake: checking who dials, and a server's decision on a client. */
 #include "handshake.h"
 
+#include <ucs/debug/log_def.h>
+
+#include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -23,31 +26,51 @@ static bool keeps_own_dial(const struct skiff_link *own)
             (id == own->key.peer ? own->key.number % 2 == 0 : id < own->key.peer));
 }
 
-/* Sets up `link` on the socket of `incoming`, which may be the same link. */
+/* Gives `link`, which may be `incoming` itself, the socket and the memory that were welcomed. */
+static ucs_status_t adopt(struct skiff_link *link, struct skiff_link *incoming, int segment_fd)
+{
+    const struct skiff_handshake *handshake = incoming->handshake;
+    ucs_status_t status = UCS_OK;
+
+    if (link != incoming) {
+        status = skiff_handshake_use(link, skiff_watch_detach(&incoming->socket), 0);
+    }
+    if (status != UCS_OK || !handshake->is_local) {
+        return status;
+    }
+    return skiff_shm_join(link, 0, &handshake->in.terms, segment_fd,
+                          handshake->in_fds[SKIFF_FD_DOORBELL], handshake->in_fds[SKIFF_FD_WAKE]);
+}
+
+/* Returns whether the WELCOME left. If not, `link` is as it was, and the peer tries again. */
 static bool welcome(struct skiff_link *link, struct skiff_link *incoming)
 {
     struct skiff_handshake *handshake = incoming->handshake;
     struct skiff_greeting greeting = {.terms = skiff_shm_propose(link)};
     int segment_fd = -1;
-    bool welcomed = true;
+    bool has_left;
 
-    if (link != incoming) {
-        link->handshake->is_local = handshake->is_local;
-        welcomed = skiff_handshake_use(link, skiff_watch_detach(&incoming->socket), 0) == UCS_OK;
+    handshake->in.terms.ring_size = greeting.terms.ring_size;
+    if (handshake->is_local &&
+        (segment_fd = skiff_shm_create_segment(greeting.terms.ring_size)) < 0) {
+        skiff_system_error("create shared memory");
+        return false;
     }
-    if (welcomed && handshake->is_local) {
-        handshake->in.terms.ring_size = greeting.terms.ring_size;
-        segment_fd = skiff_shm_create_segment(greeting.terms.ring_size);
-        if (segment_fd < 0) {
-            skiff_system_error("create shared memory");
+    has_left = skiff_greeting_send(incoming, SKIFF_WELCOME, &greeting, segment_fd);
+    if (has_left) {
+        const ucs_status_t status = adopt(link, incoming, segment_fd);
+
+        if (status == UCS_OK) {
+            skiff_handshake_succeed(link);
+        } else {
+            skiff_handshake_fail(link, status);
         }
-        welcomed = segment_fd >= 0 && skiff_shm_join(link, 0, &handshake->in.terms, segment_fd,
-                                                     handshake->in_fds[SKIFF_FD_DOORBELL],
-                                                     handshake->in_fds[SKIFF_FD_WAKE]) == UCS_OK;
+    } else if (handshake->last_error == ETOOMANYREFS) {
+        /* The descriptors in flight count against one limit for all of a user's processes. */
+        skiff_greeting_send(incoming, SKIFF_BUSY, &greeting, -1);
     }
-    welcomed = welcomed && skiff_greeting_send(link, SKIFF_WELCOME, &greeting, segment_fd);
     skiff_close(&segment_fd);
-    return welcomed;
+    return has_left;
 }
 
 static void take_proof(struct skiff_link *incoming)
@@ -58,23 +81,17 @@ static void take_proof(struct skiff_link *incoming)
     struct skiff_greeting busy = {0};
 
     if (!skiff_greeting_is_proved(handshake, SKIFF_PROOF, incoming->port->address.secret)) {
-        skiff_link_close(incoming);
+        ucs_diag("dropped a connection that does not know this worker's secret");
     } else if (own == NULL) {
         if (skiff_link_list(incoming, key) == UCS_OK && welcome(incoming, incoming)) {
-            skiff_handshake_succeed(incoming);
-        } else {
-            skiff_link_close(incoming);
+            return;
         }
+    } else if (keeps_own_dial(own)) {
+        skiff_greeting_send(incoming, SKIFF_BUSY, &busy, -1);
     } else {
-        if (keeps_own_dial(own)) {
-            skiff_greeting_send(incoming, SKIFF_BUSY, &busy, -1);
-        } else if (welcome(own, incoming)) {
-            skiff_handshake_succeed(own);
-        } else {
-            skiff_handshake_fail(own, UCS_ERR_CONNECTION_RESET);
-        }
-        skiff_link_close(incoming);
+        welcome(own, incoming);
     }
+    skiff_link_close(incoming);
 }
 
 static void take_hello(struct skiff_link *link)
@@ -84,14 +101,17 @@ static void take_hello(struct skiff_link *link)
 
     handshake->hello = handshake->in;
     handshake->on_step = take_proof;
-    skiff_random(challenge->nonce, sizeof(challenge->nonce));
+    if (handshake->hello.type != SKIFF_HELLO ||
+        skiff_random(challenge->nonce, sizeof(challenge->nonce)) != UCS_OK) {
+        skiff_link_close(link);
+        return;
+    }
     /* A dialler that meant another port learns so from an empty proof, and tries elsewhere. */
     if (handshake->hello.to == link->port->address.id) {
         skiff_greeting_prove(handshake, SKIFF_CHALLENGE, link->port->address.secret,
                              challenge->proof);
     }
-    if (handshake->hello.type != SKIFF_HELLO ||
-        !skiff_greeting_send(link, SKIFF_CHALLENGE, challenge, -1)) {
+    if (!skiff_greeting_send(link, SKIFF_CHALLENGE, challenge, -1)) {
         skiff_link_close(link);
     }
 }
@@ -99,8 +119,10 @@ static void take_hello(struct skiff_link *link)
 static void take_request(struct skiff_link *link)
 {
     struct skiff_handshake *handshake = link->handshake;
+    struct skiff_greeting heard = {0};
 
-    if (handshake->in.type != SKIFF_REQUEST || !(handshake->in.number & SKIFF_CLIENT_LINK)) {
+    if (handshake->in.type != SKIFF_REQUEST || !(handshake->in.number & SKIFF_CLIENT_LINK) ||
+        !skiff_greeting_send(link, SKIFF_HEARD, &heard, -1)) {
         skiff_link_close(link);
         return;
     }
@@ -115,14 +137,48 @@ static void take_request(struct skiff_link *link)
     skiff_link_announce(link);
 }
 
+/* A client of UCX's opens with the length of its data, in 8 bytes, and a status of zero. */
+static bool looks_like_ucx(const struct skiff_handshake *handshake)
+{
+    const uint8_t *bytes = (const uint8_t *)&handshake->in;
+    uint64_t length;
+
+    memcpy(&length, bytes, sizeof(length));
+    return handshake->in_length > sizeof(length) && length - 1 < UINT16_MAX &&
+           bytes[sizeof(length)] == 0;
+}
+
+static void give_up_on_caller(struct skiff_link *link)
+{
+    const struct skiff_handshake *handshake = link->handshake;
+
+    errno = handshake->last_error;
+    if (errno == EMFILE) {
+        skiff_system_error("receive a peer's shared memory");
+    } else if (errno == EPROTO && link->listener != NULL && looks_like_ucx(handshake)) {
+        ucs_error("refused a client that runs UCX itself: " SKIFF_ONE_LIBRARY);
+    } else if (errno == EPROTONOSUPPORT) {
+        ucs_error("refused a peer that runs another release of Skiff: " SKIFF_ONE_LIBRARY);
+    }
+    skiff_link_close(link);
+}
+
+bool skiff_handshake_drop_stranger(struct skiff_port *port)
+{
+    if (port->stranger_count == 0) {
+        return false;
+    }
+    skiff_link_close(ucs_list_head(&port->strangers, struct skiff_handshake, in_strangers)->link);
+    return true;
+}
+
 void skiff_handshake_answer(struct skiff_listener *listener, int fd, bool is_local)
 {
     struct skiff_port *port = listener->port;
     struct skiff_link *link;
 
-    if (port->stranger_count == STRANGERS_MAX) {
-        skiff_link_close(
-            ucs_list_head(&port->strangers, struct skiff_handshake, in_strangers)->link);
+    if (!is_local && port->stranger_count == STRANGERS_MAX) {
+        skiff_handshake_drop_stranger(port);
     }
     if ((is_local && !skiff_local_peer_is_us(fd)) || (link = skiff_link_new(port)) == NULL) {
         skiff_close(&fd);
@@ -138,12 +194,13 @@ void skiff_handshake_answer(struct skiff_listener *listener, int fd, bool is_loc
     link->listener = listener->owner != NULL ? listener : NULL;
     link->handshake->is_local = is_local;
     link->handshake->on_step = link->listener != NULL ? take_request : take_hello;
-    link->handshake->on_trouble = skiff_link_close;
+    link->handshake->on_trouble = give_up_on_caller;
     if (!is_local) {
         link->handshake->is_stranger = true;
         ucs_list_add_tail(&port->strangers, &link->handshake->in_strangers);
         port->stranger_count++;
-        skiff_timer_set(&link->handshake->timer, STRANGER_WAIT);
+        skiff_timer_set(&link->handshake->timer,
+                        ucs_min(STRANGER_WAIT, port->settings.peer_timeout));
     }
 }
 
@@ -164,13 +221,13 @@ static void answer_client(struct skiff_link *link)
         memcpy(answer.proof, address->secret, sizeof(answer.proof));
     }
     if (skiff_link_find(link->port, key) != NULL || skiff_link_list(link, key) != UCS_OK ||
+        (is_neighbour && skiff_watch_change(&link->socket, EPOLLIN) != UCS_OK) ||
         !skiff_greeting_send(link, is_neighbour ? SKIFF_REDIRECT : SKIFF_WELCOME, &answer, -1)) {
         lose_client(link);
     } else if (is_neighbour) {
         /* Either the client dials, and take_proof finds this link, or it greets us here. */
         handshake->on_step = skiff_handshake_succeed;
         handshake->on_trouble = lose_client;
-        skiff_watch_change(&link->socket, EPOLLIN);
     } else {
         skiff_handshake_succeed(link);
     }

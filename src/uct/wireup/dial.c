@@ -8,12 +8,12 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#define RETRY_PAUSE (10 * SKIFF_MILLISECOND)
-#define ROUTE_WAIT  (3 * SKIFF_SECOND) /* for a route that is not the last */
+#define RETRY_PAUSE    (10 * SKIFF_MILLISECOND)
+#define FIRST_PATIENCE (1200 * SKIFF_MILLISECOND) /* lets the kernel repeat a lost SYN once */
 
 enum {
     SOCKET_KIND = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
-    RETRIES = 3, /* a crowded port drops connections that are still unproved */
+    RETRIES = 5, /* a crowded port drops connections that are still unproved */
 };
 
 static void try_candidate(struct skiff_link *link);
@@ -50,28 +50,90 @@ const struct skiff_transport *skiff_link_foresee(const struct skiff_port *port,
 
 static void pause_then_retry(struct skiff_link *link)
 {
+    struct skiff_handshake *handshake = link->handshake;
+
     skiff_watch_close(&link->socket);
-    link->handshake->has_proved = false;
-    link->handshake->on_trouble = try_candidate;
-    skiff_timer_set(&link->handshake->timer, RETRY_PAUSE);
+    handshake->has_proved = false;
+    handshake->on_trouble = try_candidate;
+    skiff_timer_set(&handshake->timer,
+                    RETRY_PAUSE << ucs_min(handshake->retries, (unsigned)RETRIES));
+    handshake->retries++;
 }
 
-static void try_next_candidate(struct skiff_link *link)
+static bool is_shortage(int error)
 {
-    link->handshake->candidate++;
-    link->handshake->retries = 0;
-    try_candidate(link);
+    return skiff_status_of(error) == UCS_ERR_EXCEEDS_LIMIT ||
+           skiff_status_of(error) == UCS_ERR_NO_MEMORY;
+}
+
+/* How much an error says about why the peer is out of reach. */
+static int weight_of(int error)
+{
+    return is_shortage(error)      ? 4
+           : error == ECONNRESET   ? 3
+           : error == ETIMEDOUT    ? 2
+           : error == ECONNREFUSED ? 1
+                                   : 0;
+}
+
+/* A silent route gets another turn, and more time: the peer or the network may just be slow. */
+static void choose_next_candidate(struct skiff_handshake *handshake)
+{
+    const unsigned bit = 1U << handshake->candidate;
+    unsigned later;
+
+    if (weight_of(handshake->last_error) >= weight_of(handshake->telling_error)) {
+        handshake->telling_error = handshake->last_error;
+    }
+    if (handshake->last_error != ETIMEDOUT) {
+        handshake->hopeful &= ~bit;
+    }
+    later = handshake->hopeful & ~(2 * bit - 1);
+    if (later == 0) {
+        later = handshake->hopeful;
+        handshake->patience *= 2;
+    }
+    handshake->candidate = later == 0 ? 0 : (unsigned)__builtin_ctz(later);
+    handshake->retries = 0;
 }
 
 static void candidate_failed(struct skiff_link *link)
 {
     struct skiff_handshake *handshake = link->handshake;
+    const int error = handshake->last_error;
 
-    if (handshake->last_error == EAGAIN ||
-        (handshake->last_error == ECONNRESET && handshake->retries++ < RETRIES)) {
+    if (((error == EAGAIN || error == ETOOMANYREFS) && skiff_now() < handshake->deadline) ||
+        (error == ECONNRESET && handshake->retries < RETRIES)) {
         pause_then_retry(link);
-    } else {
-        try_next_candidate(link);
+        return;
+    }
+    /* We have dropped the WELCOME, and with it whatever the peer has sent on the new link. */
+    if (handshake->has_proved && is_shortage(error)) {
+        errno = error;
+        skiff_handshake_fail(link, skiff_system_error("complete a connection"));
+        return;
+    }
+    if (handshake->is_local && is_shortage(error) && handshake->hopeful != 1) {
+        ucs_warn("cannot share memory with a worker on this host: %s; trying TCP", strerror(error));
+    }
+    choose_next_candidate(handshake);
+    try_candidate(link);
+}
+
+/* The kernel vouches for a peer on a Unix socket, which may sit in a debugger for hours. */
+static void limit_wait(struct skiff_link *link, uint64_t patience)
+{
+    struct skiff_handshake *handshake = link->handshake;
+    const uint64_t now = skiff_now();
+    const uint64_t left = handshake->deadline - ucs_min(now, handshake->deadline);
+    const unsigned routes = (unsigned)__builtin_popcount(handshake->hopeful);
+
+    if (!handshake->is_local) {
+        skiff_timer_set(
+            &handshake->timer,
+            routes == 1
+                ? left
+                : ucs_min(patience, ucs_min(left, link->port->settings.peer_timeout / routes)));
     }
 }
 
@@ -82,7 +144,8 @@ static void take_welcome(struct skiff_link *link)
     ucs_status_t status = UCS_OK;
 
     if (handshake->in.type == SKIFF_BUSY) {
-        pause_then_retry(link);
+        handshake->last_error = EAGAIN;
+        candidate_failed(link);
         return;
     }
     if (handshake->in.type != SKIFF_WELCOME) {
@@ -114,7 +177,11 @@ static void take_challenge(struct skiff_link *link)
     handshake->has_proved = true;
     handshake->on_step = take_welcome;
     if (!handshake->is_local) {
+        /* The peer may use the link from now on, so we cannot leave it for another route. */
         skiff_timer_set(&handshake->timer, link->port->settings.peer_timeout);
+    } else if (skiff_now() >= handshake->deadline) {
+        /* The peer was stopped all this time, and may yet say BUSY. */
+        handshake->deadline = skiff_now() + link->port->settings.peer_timeout;
     }
 }
 
@@ -122,9 +189,11 @@ static void say_hello(struct skiff_link *link)
 {
     struct skiff_handshake *handshake = link->handshake;
 
-    skiff_random(handshake->hello.nonce, sizeof(handshake->hello.nonce));
     handshake->on_step = take_challenge;
-    if (!skiff_greeting_send(link, SKIFF_HELLO, &handshake->hello, -1)) {
+    limit_wait(link, 4 * handshake->patience);
+    if (skiff_random(handshake->hello.nonce, sizeof(handshake->hello.nonce)) != UCS_OK) {
+        skiff_handshake_fail(link, UCS_ERR_IO_ERROR);
+    } else if (!skiff_greeting_send(link, SKIFF_HELLO, &handshake->hello, -1)) {
         candidate_failed(link);
     }
 }
@@ -150,7 +219,7 @@ static int start_connecting(struct skiff_link *link, const struct sockaddr *name
 static void run_out_of_candidates(struct skiff_link *link)
 {
     struct skiff_handshake *handshake = link->handshake;
-    const int error = handshake->last_error;
+    const int error = handshake->telling_error;
     struct skiff_greeting welcome = {0};
 
     handshake->is_local = false;
@@ -161,15 +230,17 @@ static void run_out_of_candidates(struct skiff_link *link)
         return;
     }
     /* A refusal is how a peer that has ended looks, which its endpoint's user may well expect. */
-    ucs_log(error == ECONNREFUSED || error == ECONNRESET ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR,
+    ucs_log(error == ECONNREFUSED ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR,
             "cannot connect to worker %016" PRIx64 " (tried %s%u TCP addresses): %s",
             handshake->peer.id,
             can_share_memory(link->port, &handshake->peer) ? "shared memory and " : "",
             handshake->peer.route_count,
-            error == EKEYREJECTED ? "another worker answered" : strerror(error));
-    skiff_handshake_fail(link, error == ETIMEDOUT                   ? UCS_ERR_ENDPOINT_TIMEOUT
-                               : error == EMFILE || error == ENFILE ? UCS_ERR_EXCEEDS_LIMIT
-                                                                    : UCS_ERR_UNREACHABLE);
+            error == EKEYREJECTED ? "another worker answered"
+            : error == ECONNRESET ? "it keeps hanging up, as when it lacks descriptors or memory"
+                                  : strerror(error));
+    skiff_handshake_fail(link, error == ETIMEDOUT   ? UCS_ERR_ENDPOINT_TIMEOUT
+                               : is_shortage(error) ? skiff_status_of(error)
+                                                    : UCS_ERR_UNREACHABLE);
 }
 
 static void try_candidate(struct skiff_link *link)
@@ -180,7 +251,7 @@ static void try_candidate(struct skiff_link *link)
     socklen_t size;
 
     skiff_timer_cancel(&handshake->timer);
-    if (handshake->candidate > peer->route_count) {
+    if (handshake->hopeful == 0 || skiff_now() >= handshake->deadline) {
         run_out_of_candidates(link);
         return;
     }
@@ -192,10 +263,8 @@ static void try_candidate(struct skiff_link *link)
         size = skiff_local_socket_name(peer->id, (struct sockaddr_un *)&name);
     } else {
         size = skiff_route_to_sockaddr(&peer->routes[handshake->candidate - 1], &name);
-        skiff_timer_set(&handshake->timer, handshake->candidate < peer->route_count
-                                               ? ROUTE_WAIT
-                                               : link->port->settings.peer_timeout);
     }
+    limit_wait(link, handshake->patience);
     handshake->last_error = start_connecting(link, (struct sockaddr *)&name, size, NULL);
     if (handshake->last_error != 0) {
         candidate_failed(link);
@@ -211,7 +280,10 @@ static void dial(struct skiff_link *link, const struct skiff_address *peer, uint
     handshake->hello = (struct skiff_greeting){
         .from = link->port->address.id, .to = peer->id, .number = peer_number};
     handshake->candidate = can_share_memory(link->port, peer) ? 0 : 1;
-    handshake->last_error = ENETUNREACH;
+    handshake->hopeful = (2U << handshake->peer.route_count) - (1U << handshake->candidate);
+    handshake->patience = FIRST_PATIENCE;
+    handshake->deadline = skiff_now() + link->port->settings.peer_timeout;
+    handshake->telling_error = ENETUNREACH;
     try_candidate(link);
 }
 
@@ -248,16 +320,24 @@ ucs_status_t skiff_link_dial(struct skiff_port *port, const struct skiff_address
     return status;
 }
 
+static void take_heard(struct skiff_link *link);
+
 static void request_failed(struct skiff_link *link)
 {
     const int error = link->handshake->last_error;
 
-    ucs_log(error == EPROTO ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG,
-            "cannot connect to the listener: %s",
-            error == EPROTO ? "it does not run this release of Skiff" : strerror(error));
+    /* UCX's listener takes our request for the start of a longer one, and stays silent. */
+    if (link->handshake->on_step == take_heard &&
+        (error == ETIMEDOUT || error == EPROTO || error == EPROTONOSUPPORT)) {
+        ucs_error("the server does not answer as this release of Skiff does: it may be stopped, or "
+                  "be running UCX itself, and " SKIFF_ONE_LIBRARY);
+    } else {
+        ucs_diag("cannot connect to the listener: %s", strerror(error));
+    }
     skiff_handshake_fail(link, error == ECONNREFUSED ? UCS_ERR_NOT_CONNECTED
                                : error == ECONNRESET ? UCS_ERR_CONNECTION_RESET
                                : error == ETIMEDOUT  ? UCS_ERR_TIMED_OUT
+                               : is_shortage(error)  ? skiff_status_of(error)
                                                      : UCS_ERR_UNREACHABLE);
 }
 
@@ -279,13 +359,22 @@ static void take_answer(struct skiff_link *link)
     }
 }
 
+static void take_heard(struct skiff_link *link)
+{
+    /* The server's application answers when it pleases, as long as its host is there. */
+    skiff_timer_cancel(&link->handshake->timer);
+    skiff_socket_keep_alive(link->socket.fd, link->port->settings.peer_timeout);
+    link->handshake->on_step = take_answer;
+    if (link->handshake->in.type != SKIFF_HEARD) {
+        skiff_handshake_fail(link, UCS_ERR_REJECTED);
+    }
+}
+
 static void send_request(struct skiff_link *link)
 {
     struct skiff_handshake *handshake = link->handshake;
 
-    /* The server's application answers when it pleases. */
-    skiff_timer_cancel(&handshake->timer);
-    handshake->on_step = take_answer;
+    handshake->on_step = take_heard;
     if (!skiff_greeting_send(link, SKIFF_REQUEST, &handshake->hello, -1)) {
         request_failed(link);
     }
@@ -323,9 +412,11 @@ ucs_status_t skiff_link_request(struct skiff_port *port, const ucs_sock_addr_t *
                                 struct sockaddr_storage *names, struct skiff_link **link)
 {
     struct skiff_link_key key = {0};
-    ucs_status_t status;
+    ucs_status_t status = skiff_random(&key.number, sizeof(key.number));
 
-    skiff_random(&key.number, sizeof(key.number));
+    if (status != UCS_OK) {
+        return status;
+    }
     key.number |= SKIFF_CLIENT_LINK;
     skiff_service_lock();
     status = new_outgoing_link(port, key, link);

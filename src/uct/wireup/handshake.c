@@ -25,12 +25,31 @@ socklen_t skiff_local_socket_name(uint64_t port_id, struct sockaddr_un *name)
                                port_id);
 }
 
-bool skiff_local_peer_is_us(int fd)
+static struct ucred credentials_of_peer(int fd)
 {
-    struct ucred peer;
+    struct ucred peer = {.uid = (uid_t)-1};
     socklen_t size = sizeof(peer);
 
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer;
+}
+
+bool skiff_local_peer_is_us(int fd)
+{
+    return credentials_of_peer(fd).uid == geteuid();
+}
+
+pid_t skiff_neighbour_pid(uint64_t port_id)
+{
+    struct sockaddr_un name;
+    const socklen_t size = skiff_local_socket_name(port_id, &name);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const pid_t pid = fd >= 0 && connect(fd, (struct sockaddr *)&name, size) == 0
+                          ? credentials_of_peer(fd).pid
+                          : 0;
+
+    skiff_close(&fd);
+    return pid;
 }
 
 void skiff_link_names(const struct skiff_link *link, struct sockaddr_storage *names)
@@ -112,7 +131,7 @@ bool skiff_greeting_send(struct skiff_link *link, enum skiff_greeting_type type,
         message.msg_controllen = sizeof(space);
     }
     if (sendmsg(link->socket.fd, &message, MSG_NOSIGNAL) != sizeof(*greeting)) {
-        link->handshake->last_error = errno;
+        link->handshake->last_error = errno == EPIPE ? ECONNRESET : errno;
         return false;
     }
     return true;
@@ -150,7 +169,7 @@ static int receive_greeting(struct skiff_handshake *handshake, int fd)
         return EAGAIN;
     }
     handshake->in_length = 0;
-    return handshake->in.version == SKIFF_WIRE_VERSION ? 0 : EPROTO;
+    return handshake->in.version == SKIFF_WIRE_VERSION ? 0 : EPROTONOSUPPORT;
 }
 
 static void handshake_ready(struct skiff_watch *watch)
@@ -162,7 +181,9 @@ static void handshake_ready(struct skiff_watch *watch)
 
     if (watch->events & EPOLLOUT) {
         getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-        skiff_watch_change(watch, EPOLLIN);
+        if (skiff_watch_change(watch, EPOLLIN) != UCS_OK) {
+            error = ENOMEM;
+        }
     } else {
         error = receive_greeting(handshake, watch->fd);
     }
@@ -206,23 +227,27 @@ static void established_socket_ready(struct skiff_watch *watch)
 {
     struct skiff_link *link = ucs_container_of(watch, struct skiff_link, socket);
     char nudges[256];
+    const ssize_t length = link->shares_memory ? recv(watch->fd, nudges, sizeof(nudges), 0) : 0;
 
-    if (link->shares_memory && recv(watch->fd, nudges, sizeof(nudges), 0) > 0) {
+    if (length > 0) {
         skiff_port_stand_in(link->port);
-    } else {
+    } else if (length == 0 || errno != EAGAIN) {
         skiff_link_report_loss(link, UCS_ERR_CONNECTION_RESET);
     }
 }
 
 void skiff_handshake_succeed(struct skiff_link *link)
 {
+    const uint32_t events = link->shares_memory ? EPOLLIN : EPOLLRDHUP;
+
+    if (link->socket.fd >= 0 && skiff_watch_change(&link->socket, events) != UCS_OK) {
+        skiff_handshake_fail(link, UCS_ERR_NO_MEMORY);
+        return;
+    }
     skiff_handshake_end(link);
+    link->socket.ready = established_socket_ready;
     if (!link->shares_memory) {
         link->transport = &skiff_tcp_transport;
-    }
-    if (link->socket.fd >= 0) {
-        link->socket.ready = established_socket_ready;
-        skiff_watch_change(&link->socket, link->shares_memory ? EPOLLIN : EPOLLRDHUP);
     }
     link->state = SKIFF_LINK_CONNECTED;
     skiff_link_announce(link);

@@ -2,13 +2,14 @@
  * The exchange that opens a link, on a Unix socket or on TCP.
  *
  *   to a port       HELLO ->  <- CHALLENGE   PROOF ->  <- WELCOME or BUSY
- *   to a listener   REQUEST ->  <- WELCOME, REJECT or REDIRECT
+ *   to a listener   REQUEST ->  <- HEARD      <- WELCOME, REJECT or REDIRECT
  *
  * CHALLENGE and PROOF each show that their sender knows the secret in the dialled address. On a
- * Unix socket, PROOF and WELCOME carry the descriptors of the shared memory. BUSY settles two
- * dials that crossed. REDIRECT has a client on the server's host dial its port for shared memory;
- * if that fails, the client says WELCOME on the first socket. Everything here needs the service
- * lock.
+ * Unix socket, PROOF and WELCOME carry the descriptors of the shared memory. BUSY means "dial
+ * again", which settles two dials that crossed. HEARD comes at once, so that a client can tell a
+ * slow server from one that is not Skiff. REDIRECT has a client on the server's host dial its port
+ * for shared memory; if that fails, the client says WELCOME on the first socket. Everything here
+ * needs the service lock.
  */
 #ifndef SKIFF_UCT_HANDSHAKE_H
 #define SKIFF_UCT_HANDSHAKE_H
@@ -28,6 +29,7 @@ enum skiff_greeting_type {
     SKIFF_REQUEST,
     SKIFF_REJECT,
     SKIFF_REDIRECT,
+    SKIFF_HEARD,
 };
 
 struct skiff_greeting {
@@ -67,8 +69,12 @@ struct skiff_handshake {
     /* Dialling. Candidate 0 is shared memory, and the peer's routes follow. */
     struct skiff_address peer;
     unsigned candidate;
+    unsigned hopeful; /* a bit for each candidate that has not failed for good */
     unsigned retries;
+    uint64_t patience; /* with a route that stays silent; it doubles with each round */
+    uint64_t deadline;
     int last_error;
+    int telling_error; /* of all the candidates' errors, the one to report */
     bool has_proved;
     struct skiff_watch first_socket; /* to the listener, during a redirection */
 
@@ -95,6 +101,9 @@ bool skiff_greeting_is_proved(const struct skiff_handshake *handshake,
 /* Either ends the handshake and announces the link. */
 void skiff_handshake_succeed(struct skiff_link *link);
 void skiff_handshake_fail(struct skiff_link *link, ucs_status_t status);
+
+/* Closes the port's oldest connection that has proved nothing. False if it has none. */
+bool skiff_handshake_drop_stranger(struct skiff_port *port);
 
 /* Takes over a socket that the listener has accepted. */
 void skiff_handshake_answer(struct skiff_listener *listener, int fd, bool is_local);

@@ -13,7 +13,11 @@
 
 static void resume_accepting(struct skiff_timer *timer)
 {
-    skiff_watch_change(&ucs_container_of(timer, struct skiff_listener, pause)->socket, EPOLLIN);
+    struct skiff_listener *listener = ucs_container_of(timer, struct skiff_listener, pause);
+
+    if (skiff_watch_change(&listener->socket, EPOLLIN) != UCS_OK) {
+        skiff_timer_set(timer, ACCEPT_PAUSE);
+    }
 }
 
 static void accept_one(struct skiff_watch *watch)
@@ -26,11 +30,15 @@ static void accept_one(struct skiff_watch *watch)
 
     if (fd >= 0) {
         skiff_handshake_answer(listener, fd, name.ss_family == AF_UNIX);
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-        /* The connection stays queued, and would wake us without end. */
+    } else if (errno != EAGAIN && errno != ECONNABORTED &&
+               !skiff_handshake_drop_stranger(listener->port)) {
+        /* A connection that stays queued keeps its dialler waiting, and would wake us without end.
+         */
         skiff_system_error("accept a connection");
-        skiff_watch_change(watch, 0);
-        skiff_timer_set(&listener->pause, ACCEPT_PAUSE);
+        if (!skiff_watch_turn_away(watch)) {
+            skiff_watch_change(watch, 0);
+            skiff_timer_set(&listener->pause, ACCEPT_PAUSE);
+        }
     }
 }
 
@@ -136,14 +144,13 @@ static ucs_status_t listen_on_device(struct skiff_port *port, const struct skiff
                   settings->first_tcp_port, settings->last_tcp_port, device->name);
         return UCS_ERR_BUSY;
     }
-    if (error != 0) {
-        errno = error;
+    port->listener_count += error == 0;
+    errno = error;
+    size = sizeof(name);
+    if (error != 0 || getsockname(listener->socket.fd, (struct sockaddr *)&name, &size) != 0) {
         return skiff_system_error("listen on a TCP port");
     }
-    size = sizeof(name);
-    getsockname(listener->socket.fd, (struct sockaddr *)&name, &size);
     skiff_route_from_sockaddr((struct sockaddr *)&name, route);
-    port->listener_count++;
     port->address.route_count++;
     return UCS_OK;
 }

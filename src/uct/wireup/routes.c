@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 #include <ifaddrs.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -84,35 +85,45 @@ static bool has_loopback(const struct skiff_net_devices *devices)
     return found;
 }
 
+static void add_device(struct skiff_net_devices *devices, const struct ifaddrs *one)
+{
+    struct skiff_net_device *device = &devices->list[devices->count];
+    struct skiff_route route;
+
+    /* A link-local address means nothing without a scope, which differs between hosts. */
+    if (one->ifa_addr == NULL || !skiff_route_from_sockaddr(one->ifa_addr, &route) ||
+        IN6_IS_ADDR_LINKLOCAL(&route.ip) || (is_loopback(&route.ip) && has_loopback(devices))) {
+        return;
+    }
+    if (devices->count == SKIFF_ROUTES_MAX) {
+        ucs_diag("%s is past the first %d network addresses; choose with UCX_NET_DEVICES",
+                 one->ifa_name, SKIFF_ROUTES_MAX);
+        return;
+    }
+    snprintf(device->name, sizeof(device->name), "%s", one->ifa_name);
+    device->ip = route.ip;
+    device->prefix_bits = one->ifa_flags & IFF_RUNNING ? prefix_bits(one->ifa_netmask) : UINT_MAX;
+    devices->count++;
+}
+
 ucs_status_t skiff_net_devices_find(const ucs_config_allow_list_t *allowed,
                                     struct skiff_net_devices *devices)
 {
+    /* A device with no carrier comes last, but stays: a bridge gets one with its first port. */
+    static const unsigned states[] = {IFF_UP | IFF_RUNNING, IFF_UP};
     struct ifaddrs *all;
 
     devices->count = 0;
     if (getifaddrs(&all) != 0) {
         return skiff_system_error("list the network interfaces");
     }
-    for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
-        struct skiff_net_device *device = &devices->list[devices->count];
-        struct skiff_route route;
-
-        /* A link-local address means nothing without a scope, which differs between hosts. */
-        if (one->ifa_addr == NULL || !skiff_route_from_sockaddr(one->ifa_addr, &route) ||
-            !(one->ifa_flags & IFF_UP) || IN6_IS_ADDR_LINKLOCAL(&route.ip) ||
-            !is_allowed(allowed, one->ifa_name) ||
-            (is_loopback(&route.ip) && has_loopback(devices))) {
-            continue;
+    for (size_t i = 0; i < ucs_static_array_size(states); i++) {
+        for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+            if ((one->ifa_flags & (IFF_UP | IFF_RUNNING)) == states[i] &&
+                is_allowed(allowed, one->ifa_name)) {
+                add_device(devices, one);
+            }
         }
-        if (devices->count == SKIFF_ROUTES_MAX) {
-            ucs_diag("using the first %d network addresses; choose others with UCX_NET_DEVICES",
-                     SKIFF_ROUTES_MAX);
-            break;
-        }
-        snprintf(device->name, sizeof(device->name), "%s", one->ifa_name);
-        device->ip = route.ip;
-        device->prefix_bits = prefix_bits(one->ifa_netmask);
-        devices->count++;
     }
     freeifaddrs(all);
     return UCS_OK;
@@ -134,6 +145,7 @@ enum likelihood {
     LOOPBACK,
     SAME_SUBNET,
     ROUTED,
+    OUR_OWN, /* mostly a container bridge, but a sandbox can hide that we share a host */
     IMPOSSIBLE
 };
 
@@ -150,7 +162,7 @@ static enum likelihood judge(const struct in6_addr *ip, bool same_host,
         const unsigned common = common_bits(ip, &device->ip);
 
         if (common == 128 && !same_host) {
-            return IMPOSSIBLE; /* both hosts have it, as with a container bridge */
+            return OUR_OWN;
         }
         if (common >= device->prefix_bits) {
             best = SAME_SUBNET;

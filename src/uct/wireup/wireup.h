@@ -19,6 +19,9 @@ const struct skiff_transport *skiff_link_foresee(const struct skiff_port *port,
                                                  const struct skiff_address *peer,
                                                  bool avoids_loop);
 
+/* The process of a port on this host, as the kernel names it to us; 0 if it is out of sight. */
+pid_t skiff_neighbour_pid(uint64_t port_id);
+
 /* Dials a listener, and fills in the local and the remote name. `local` may be NULL. */
 ucs_status_t skiff_link_request(struct skiff_port *port, const ucs_sock_addr_t *server,
                                 const ucs_sock_addr_t *local, uint64_t client_id,
@@ -36,7 +39,13 @@ ucs_status_t skiff_listener_open(struct skiff_listener *listener, struct skiff_p
                                  const ucs_sock_addr_t *name, void *owner);
 void skiff_listener_close(struct skiff_listener *listener);
 
+/* Waits for the port's lingering sockets, for as long as their peers keep taking bytes. */
+void skiff_port_await_delivery(const struct skiff_port *port);
+
 /* The rest is for the port, under the service lock. */
+
+/* Takes a closing link's TCP socket, if what it has sent may still be lost. */
+void skiff_link_linger(struct skiff_link *link);
 
 /* Opens the port's own listeners, and enters them in its address. */
 ucs_status_t skiff_port_listen(struct skiff_port *port);
