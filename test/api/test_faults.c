@@ -1,11 +1,14 @@
-/* Peers that die, system calls that are denied, and fork. */
+/* Peers that die or dawdle, system calls that are denied, fork, signals and floods of errors. */
 #include "steps.h"
 
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -244,13 +247,137 @@ static void forked_children_work_and_leave_the_parent_unharmed(test_peer_t *peer
     CHECK_EQ(0, peer->errors);
 }
 
+/* As the handlers that run at exit do, in a child that was forked for something else. */
+static void child_may_destroy_what_it_inherited(test_peer_t *peer)
+{
+    int status;
+
+    round_trip(peer);
+    pid_t child = fork();
+    if (child == 0) {
+        close_by_force(peer);
+        ucp_worker_destroy(peer->worker);
+        ucp_cleanup(peer->context);
+        _exit(TEST_PASSED);
+    }
+    CHECK_EQ(child, waitpid(child, &status, 0));
+    CHECK_EQ(0, status);
+    try_every_operation(peer, TAG_EXPECTED);
+    CHECK_EQ(0, peer->errors);
+}
+
+/* The receiver makes no call for several timeouts, from before the first connection. */
+static void busy_peer_is_not_declared_dead(test_peer_t *peer)
+{
+    const double end = test_now() + 3;
+    message_t *send = peer->sends ? start_send(peer, 1, LARGE) : NULL;
+
+    while (test_now() < end) {
+        if (peer->sends)
+            ucp_worker_progress(peer->worker);
+        usleep(10000);
+    }
+    if (peer->receives)
+        finish_receive(peer, start_receive(peer, 1, LARGE));
+    finish_send(peer, send);
+    round_trip(peer);
+    CHECK_EQ(0, peer->errors);
+}
+
+static int count_sockets(void)
+{
+    int count = 0;
+    int type;
+
+    for (int fd = 0; fd < 256; fd++)
+        count += getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)}) == 0;
+    return count;
+}
+
+static void simultaneous_connects_end_in_one_socket(test_peer_t *peer)
+{
+    for (int round = 0; round < 30; round++) {
+        suite_open(peer);
+        const int before = count_sockets();
+        test_peer_sleep(peer);
+        round_trip(peer);
+        PROGRESS_UNTIL(peer->worker, count_sockets() == before + 1);
+        round_trip(peer);
+        CHECK_EQ(0, peer->errors);
+        test_peer_close(peer);
+        *peer = (test_peer_t){
+            .sends = peer->sends, .receives = peer->receives, .channel = peer->channel};
+    }
+}
+
+static void signals_stay_with_the_application(test_peer_t *peer)
+{
+    struct sigaction before[NSIG] = {0};
+    sigset_t own;
+
+    /* Nothing was installed as the library was loaded either. */
+    sigaction(SIGHUP, NULL, &before[0]);
+    CHECK(before[0].sa_handler == SIG_DFL || before[0].sa_handler == SIG_IGN);
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &before[number]);
+    suite_open(peer);
+    try_every_operation(peer, TAG_EXPECTED);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now = {0};
+
+        test_trying("the handler of signal %d", number);
+        sigaction(number, NULL, &now);
+        CHECK(now.sa_handler == before[number].sa_handler);
+    }
+    /* A thread of the library's that took this signal would end the process. */
+    sigemptyset(&own);
+    sigaddset(&own, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &own, NULL);
+    kill(getpid(), SIGUSR1);
+    round_trip(peer);
+    CHECK_EQ(SIGUSR1, sigwaitinfo(&own, NULL));
+}
+
+static void writing_to_a_dying_peer_raises_no_sigpipe(test_peer_t *peer)
+{
+    static char data[64 * KIB];
+
+    signal(SIGPIPE, SIG_DFL);
+    round_trip(peer);
+    if (peer->receives) {
+        await_arrival(peer, 1);
+        test_die();
+    }
+    peer->channel = -1;
+    WAIT_UNTIL(peer->errors == 1, WAIT(peer->worker, ucp_tag_send_nbx(peer->ep, data, sizeof(data),
+                                                                      1, &test_plain)) != UCS_OK &&
+                                      ucp_worker_progress(peer->worker));
+    close_by_force(peer);
+}
+
+static void same_error_a_million_times_is_logged_once_and_counted(test_peer_t *peer)
+{
+    static const char garbage[1024];
+    ucp_rkey_h rkey;
+    int lines = 0;
+
+    watch_log();
+    for (int i = 0; i < 1000000; i++)
+        CHECK(ucp_ep_rkey_unpack(peer->ep, garbage, &rkey) != UCS_OK);
+    const char *log = watched_log();
+    for (const char *letter = log; *letter != '\0'; letter++)
+        lines += *letter == '\n';
+    CHECK_EQ(2, lines);
+    CHECK_CONTAINS("999999", log);
+}
+
 #define UNDETECTED  .skiff_only = "UCX notices late or never"
 #define NO_FALLBACK .skiff_only = "UCX gives an I/O error"
 
 static const suite_case_t cases[] = {
     CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | PEER_ERRORS, "peer-mode"),
     CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | NO_CMA, "default-mode", UNDETECTED),
-    CASE(operations_with_a_killed_peer_end_in_errors, PAIRS, "child-lives", LEAVES_CHILD,
+    CASE(operations_with_a_killed_peer_end_in_errors, PAIRS | NO_CMA, "child-lives", LEAVES_CHILD,
          UNDETECTED),
     CASE(peer_killed_halfway_leaves_no_operation_pending, TCP | PEER_ERRORS),
     CASE(peer_killed_halfway_leaves_no_operation_pending, SHM | NO_CMA, UNDETECTED),
@@ -265,6 +392,16 @@ static const suite_case_t cases[] = {
     CASE(cross_memory_attach_may_be_denied_later, SHM, "get", GET, NO_FALLBACK),
     CASE(forked_children_work_and_leave_the_parent_unharmed, PAIRS,
          .skiff_only = "UCX may hang in the child"),
+    CASE(child_may_destroy_what_it_inherited, PAIRS,
+         .skiff_only = "UCX shares its sockets with the child"),
+    CASE(busy_peer_is_not_declared_dead, TCP | PEER_ERRORS, .setting = "UCX_TCP_PEER_TIMEOUT=1s",
+         .skiff_only = "UCX has no such timeout"),
+    CASE(simultaneous_connects_end_in_one_socket, PAIRS | UNOPENED,
+         .skiff_only = "UCX has no socket for shared memory, and may have several for TCP"),
+    CASE(signals_stay_with_the_application, PAIRS | UNOPENED, .skiff_only = "UCX handles SIGHUP"),
+    CASE(writing_to_a_dying_peer_raises_no_sigpipe, PAIRS | PEER_ERRORS),
+    CASE(same_error_a_million_times_is_logged_once_and_counted, SELF,
+         .skiff_only = "UCX logs each"),
 };
 
 SUITE_MAIN(cases)
