@@ -75,3 +75,16 @@ need_gpu() {
     fi
     skip "$reason"
 }
+
+need_preloading() {
+    ! nm -D "$abs_top_builddir/src/ucp/.libs/libucp.so.0" | grep -q ' __[amt]san_init' ||
+        skip "a library built with a sanitizer cannot be preloaded"
+}
+
+# Usage: holds FILE EXPRESSION. The expression is Python's, about the JSON value `it`.
+holds() {
+    command -v python3 >/dev/null || skip "python3 is needed to read JSON"
+    python3 -c 'import json, sys
+it = json.load(open(sys.argv[1], encoding="utf-8"))
+sys.exit(not eval("(" + sys.argv[2] + ")"))' "$@" || fail "expected $2 in $1"
+}
