@@ -28,6 +28,7 @@ AC_PATH_TOOL([PKG_CONFIG], [pkg-config])
 # ---- The library under test ----
 
 SKIFF_EXTERNAL_UCX
+SKIFF_FEATURES
 SKIFF_REFERENCE_UCX
 
 # ---- What the library needs ----
@@ -76,6 +77,7 @@ AC_CONFIG_FILES([
     src/tools/measure/Makefile src/tools/Makefile test/tools/Makefile
     test/apps/profiling/Makefile test/apps/iodemo/Makefile
     test/python/Makefile bench/Makefile examples/Makefile
+    test/sabotage/Makefile
     contrib/consumers/Makefile contrib/consumers/ucx-config-version.cmake
     contrib/consumers/ucx.pc contrib/consumers/ucx-uct.pc contrib/consumers/ucx-ucs.pc
 ])

@@ -17,6 +17,7 @@ AC_DEFUN([SKIFF_EXTERNAL_UCX], [
         [AS_HELP_STRING([--with-ucx=PREFIX],
             [build only the tests, and run them on the UCX (or Skiff) installed in PREFIX])],
         [], [with_ucx=no])
+    TEST_SUBJECT=skiff
     AS_CASE([$with_ucx], [no], [], [yes], [with_ucx=/usr], [/*], [], [with_ucx=$PWD/$with_ucx])
     AS_IF([test "$with_ucx" != no], [
         with_ucx=${with_ucx%/}
@@ -26,7 +27,18 @@ AC_DEFUN([SKIFF_EXTERNAL_UCX], [
 Name the prefix of a UCX that is installed with its development files.])
         fi
         EXTERNAL_UCX_INCLUDEDIR=$with_ucx/include
+        skiff_header=$with_ucx/include/ucp/api/ucp_version.h
+        $GREP -q Skiff "$skiff_header" ||
+            TEST_SUBJECT=ucx-1.$($SED -n 's/^.define  *UCP_API_MINOR  *//p' "$skiff_header")
+        # UCX keeps its CUDA support in a module.
+        if test $TEST_SUBJECT != skiff && test "$with_cuda" != no &&
+           test ! -e "$EXTERNAL_UCX_LIBDIR/ucx/libuct_cuda.so.0"; then
+            AC_MSG_WARN([the UCX in $with_ucx has no CUDA module, so the GPU tests are left out])
+            with_cuda=no
+        fi
     ])
+    # The library's name in test/common/expected-failures.
+    AC_SUBST([TEST_SUBJECT])
     AC_SUBST([EXTERNAL_UCX_INCLUDEDIR])
     AC_SUBST([EXTERNAL_UCX_LIBDIR])
     AM_CONDITIONAL([EXTERNAL_UCX], [test "$with_ucx" != no])

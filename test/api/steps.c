@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define MAX_PACKED_KEY 1024
+#define NO_INFO        "immediate_completion_can_be_refused_or_demanded"
 
 outcome_t legacy;
 
@@ -57,6 +58,9 @@ ucp_request_param_t on_receive(outcome_t *outcome)
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_RECV_INFO;
     param.cb.recv = record_receive;
     param.recv_info.tag_info = &outcome->info;
+    /* One defect must not fail every case: where only callbacks get the tag, ask for them. */
+    if (suite_known_defect(NO_INFO) != NULL && strcmp(suite_case->name, NO_INFO) != 0)
+        param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     return param;
 }
 
@@ -64,6 +68,7 @@ ucp_request_param_t on_data(outcome_t *outcome)
 {
     ucp_request_param_t param = on_receive(outcome);
 
+    param.op_attr_mask &= ~UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     param.cb.recv_am = record_data;
     param.recv_info.length = &outcome->info.length;
     return param;

@@ -2,7 +2,9 @@
 #include "suite.h"
 #include "gpu.h"
 
+#include <errno.h>
 #include <execinfo.h>
+#include <fnmatch.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -37,7 +39,7 @@ typedef struct {
 typedef struct {
     run_t runs[MAX_RUNS];
     size_t count, next, end;
-    int passed, skipped, failed;
+    int passed, skipped, failed, known_to_fail;
 } plan_t;
 
 const suite_case_t *suite_case;
@@ -201,6 +203,10 @@ static bool is_skipped(const suite_case_t *row)
 
 static bool is_selected(const char *name, int argc, char **argv)
 {
+    const char *pattern = getenv("SKIFF_TEST_CASE");
+
+    if (pattern != NULL && fnmatch(pattern, name, FNM_EXTMATCH) != 0)
+        return false;
     for (int i = 1; i < argc; i++) {
         if (strstr(name, argv[i]) == NULL)
             return false;
@@ -228,6 +234,36 @@ static void add_runs(plan_t *plan, const suite_case_t *row, int argc, char **arg
     }
 }
 
+/* run-test passes on this program's lines of expected-failures, as "PATTERN REASON". */
+const char *suite_known_defect(const char *name)
+{
+    const char *listed = getenv("SKIFF_TEST_XFAIL");
+    static _Thread_local char reason[256];
+    char pattern[256];
+
+    for (int length; listed && sscanf(listed, "%255s %255[^\n]%n", pattern, reason, &length) == 2;
+         listed += length) {
+        if (fnmatch(pattern, name, FNM_EXTMATCH) == 0)
+            return reason;
+    }
+    return NULL;
+}
+
+static void report_failure(plan_t *plan, const char *name)
+{
+    const char *command = getenv("SKIFF_TEST_REPEAT");
+    const char *defect = suite_known_defect(name);
+
+    if (defect != NULL) {
+        printf("XFAIL: %s\nXFAIL %s\n", defect, name);
+        plan->known_to_fail++;
+        return;
+    }
+    printf("  repeat: SKIFF_TEST_CASE='%s' %s\nFAIL %s\n", name,
+           command != NULL ? command : program_invocation_name, name);
+    plan->failed++;
+}
+
 static void run_next_batch(plan_t *plan)
 {
     const run_t *first = &plan->runs[plan->next];
@@ -242,11 +278,12 @@ static void run_next_batch(plan_t *plan)
     int verdict = test_peer_run(pair ? 2 : 1, run_batch, plan);
     if (verdict == TEST_PASSED) {
         report_pass(plan, start);
-        return;
+    } else if (verdict == TEST_SKIPPED) {
+        printf("SKIP %s\n", plan->runs[plan->next++].name);
+        plan->skipped++;
+    } else {
+        report_failure(plan, plan->runs[plan->next++].name);
     }
-    printf("%s %s\n", verdict == TEST_SKIPPED ? "SKIP" : "FAIL", plan->runs[plan->next++].name);
-    plan->skipped += verdict == TEST_SKIPPED;
-    plan->failed += verdict == TEST_FAILED;
 }
 
 int suite_main(int argc, char **argv, const suite_case_t *cases, size_t count)
@@ -267,8 +304,8 @@ int suite_main(int argc, char **argv, const suite_case_t *cases, size_t count)
 
     while (plan->next < plan->count && (plan->failed == 0 || plan->failed < max_failures))
         run_next_batch(plan);
-    printf("%d passed, %d skipped, %d failed, %zu not run\n", plan->passed, plan->skipped,
-           plan->failed, plan->count - plan->next);
+    printf("%d passed, %d skipped, %d failed, %d known to fail, %zu not run\n", plan->passed,
+           plan->skipped, plan->failed, plan->known_to_fail, plan->count - plan->next);
     if (plan->failed > 0)
         return TEST_FAILED;
     return plan->passed > 0 ? TEST_PASSED : TEST_SKIPPED;

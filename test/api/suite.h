@@ -43,6 +43,13 @@ typedef struct {
     {                                                                                              \
         .name = #function, .run = function, .flags = __VA_ARGS__                                   \
     }
+/* Stands in for a case that needs what configure did not find in the library's headers. */
+#define LACKING(function, feature)                                                                 \
+    static void function(test_peer_t *peer)                                                        \
+    {                                                                                              \
+        test_peer_barrier(peer);                                                                   \
+        test_skip("this library lacks " feature);                                                  \
+    }
 #define SUITE_MAIN(cases)                                                                          \
     int main(int argc, char **argv)                                                                \
     {                                                                                              \
@@ -51,6 +58,8 @@ typedef struct {
 
 /* Runs the cases whose full name contains every argument. */
 int suite_main(int argc, char **argv, const suite_case_t *cases, size_t count);
+/* Why expected-failures lists a case, given by its full name, or NULL. */
+const char *suite_known_defect(const char *name);
 /* Gives the peer what the running case's flags ask for. */
 void suite_open(test_peer_t *peer);
 

@@ -63,6 +63,7 @@ static void eager_messages_arrive_whole_and_in_order_across_ids(test_peer_t *pee
     PROGRESS_UNTIL(peer->worker, !peer->receives || inbox.count == 500);
 }
 
+#if HAVE_UCP_COPY_HEADER
 static void copied_header_may_be_reused_at_once(test_peer_t *peer)
 {
     enum {
@@ -88,6 +89,9 @@ static void copied_header_may_be_reused_at_once(test_peer_t *peer)
     }
     PROGRESS_UNTIL(peer->worker, !peer->receives || inbox.count == COUNT);
 }
+#else
+LACKING(copied_header_may_be_reused_at_once, "UCP_AM_SEND_FLAG_COPY_HEADER")
+#endif
 
 static ucs_status_t receive_within(void *arg, const void *header, size_t header_length, void *data,
                                    size_t length, const ucp_am_recv_param_t *param)
@@ -178,7 +182,8 @@ static void unwanted_rendezvous_still_completes_the_send(test_peer_t *peer)
 static ucs_status_t reply_within(void *arg, const void *header, size_t header_length, void *data,
                                  size_t length, const ucp_am_recv_param_t *param)
 {
-    ucp_request_param_t reply = with_flags(UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_COPY_HEADER);
+    static uint8_t headers[UINT8_MAX]; /* a header must outlive its send */
+    ucp_request_param_t reply = with_flags(UCP_AM_SEND_FLAG_REPLY);
     inbox_t *inbox = arg;
     uint8_t left = *(const uint8_t *)header;
 
@@ -188,7 +193,8 @@ static ucs_status_t reply_within(void *arg, const void *header, size_t header_le
     CHECK(param->reply_ep == inbox->peer->ep);
     inbox->count++;
     if (left-- > 0) {
-        void *request = ucp_am_send_nbx(param->reply_ep, 1, &left, 1, NULL, 0, &reply);
+        headers[left] = left;
+        void *request = ucp_am_send_nbx(param->reply_ep, 1, &headers[left], 1, NULL, 0, &reply);
 
         CHECK(!UCS_PTR_IS_ERR(request));
         if (request != NULL)

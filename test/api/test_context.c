@@ -176,12 +176,16 @@ static void unknown_worker_flags_are_no_error(test_peer_t *peer)
     ucp_worker_destroy(worker);
 }
 
+#if HAVE_UCP_DEVICE
 static void device_feature_may_be_asked_for(test_peer_t *peer)
 {
     peer->context = test_context_new(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_DEVICE, NULL);
     peer->worker = test_worker_new(peer->context, UCS_THREAD_MODE_SINGLE);
     test_move_message(peer->worker, 100);
 }
+#else
+LACKING(device_feature_may_be_asked_for, "UCP_FEATURE_DEVICE")
+#endif
 
 static void version_is_at_least_that_of_the_header(test_peer_t *peer)
 {

@@ -5,11 +5,6 @@
 
 #define MAX_ADDRESS 4096
 
-static const char *transport_name(void)
-{
-    return suite_link == TCP ? "tcp" : suite_link == SELF ? "self" : NULL;
-}
-
 /* Both ends: fetches the other end's address, with the given flags. */
 static void swap_addresses(test_peer_t *peer, ucp_worker_h worker, uint32_t flags, char *address)
 {
@@ -187,6 +182,12 @@ static void forced_close_ends_pending_sends(test_peer_t *peer)
         close_by_force(peer);
 }
 
+#if HAVE_UCP_EP_USER_DATA
+static const char *transport_name(void)
+{
+    return suite_link == TCP ? "tcp" : suite_link == SELF ? "self" : NULL;
+}
+
 static void endpoint_reports_its_name_data_and_transport(test_peer_t *peer)
 {
     char address[MAX_ADDRESS] = "";
@@ -217,6 +218,9 @@ static void endpoint_reports_its_name_data_and_transport(test_peer_t *peer)
     CHECK_CONTAINS(entries[0].transport_name, text);
     free(text);
 }
+#else
+LACKING(endpoint_reports_its_name_data_and_transport, "UCP_EP_ATTR_FIELD_USER_DATA")
+#endif
 
 static void estimated_time_is_positive_and_grows(test_peer_t *peer)
 {

@@ -26,7 +26,13 @@ static void any_memory_can_be_mapped(test_peer_t *peer)
                                   {pages + 7, 1},
                                   {pages, 0},
                                   {NULL, 0}};
-    static const unsigned flags[] = {0, UCP_MEM_MAP_NONBLOCK, UCP_MEM_MAP_SYMMETRIC_RKEY};
+    static const unsigned flags[] = {
+        0,
+        UCP_MEM_MAP_NONBLOCK,
+#if HAVE_UCP_RKEY_COMPARE
+        UCP_MEM_MAP_SYMMETRIC_RKEY
+#endif
+    };
 
     for (size_t i = 0; i < TEST_COUNT(areas) * TEST_COUNT(flags); i++) {
         ucp_dt_iov_t area = areas[i / TEST_COUNT(flags)];
@@ -96,6 +102,7 @@ static void key_gives_a_pointer_to_allocated_memory(test_peer_t *peer)
     region_close(peer, &region);
 }
 
+#if HAVE_UCP_RKEY_COMPARE
 static int compare_keys(const test_peer_t *peer, const region_t *a, const region_t *b)
 {
     int result;
@@ -127,7 +134,11 @@ static void keys_have_a_total_order(test_peer_t *peer)
     for (int i = 0; i < COUNT; i++)
         region_close(peer, &regions[i]);
 }
+#else
+LACKING(keys_have_a_total_order, "ucp_rkey_compare")
+#endif
 
+#if HAVE_UCP_MEMH_PACK
 static void handle_packs_as_a_key(test_peer_t *peer)
 {
     uint64_t word = 0;
@@ -145,6 +156,9 @@ static void handle_packs_as_a_key(test_peer_t *peer)
     ucp_rkey_destroy(rkey);
     CHECK_OK(ucp_mem_unmap(peer->context, memh));
 }
+#else
+LACKING(handle_packs_as_a_key, "ucp_memh_pack")
+#endif
 
 static void given_handle_and_type_are_accepted(test_peer_t *peer)
 {

@@ -329,6 +329,7 @@ static void older_tag_calls_work(test_peer_t *peer)
     CHECK(ucp_request_alloc(peer->worker) == NULL); /* as its documentation says */
 }
 
+#if HAVE_UCP_DT_QUERY
 static size_t packed_size(ucp_datatype_t datatype, const void *buffer, size_t count)
 {
     ucp_datatype_attr_t attr = {.field_mask = UCP_DATATYPE_ATTR_FIELD_PACKED_SIZE |
@@ -355,6 +356,9 @@ static void datatypes_report_their_size_and_need_no_destroying(test_peer_t *peer
     CHECK_EQ(use.started, use.finished);
     round_trip(peer);
 }
+#else
+LACKING(datatypes_report_their_size_and_need_no_destroying, "ucp_dt_query")
+#endif
 
 static void generic_state_is_finished_after_an_error(test_peer_t *peer)
 {

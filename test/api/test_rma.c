@@ -263,6 +263,7 @@ static void fence_orders_operations_across_paths(test_peer_t *peer)
     region_close(peer, &region);
 }
 
+#if HAVE_UCP_SGL
 static void scattered_put_works_or_is_unsupported(test_peer_t *peer)
 {
     enum {
@@ -312,6 +313,9 @@ static void scattered_put_works_or_is_unsupported(test_peer_t *peer)
     message_free(message);
     region_close(peer, &region);
 }
+#else
+LACKING(scattered_put_works_or_is_unsupported, "the SGL datatype")
+#endif
 
 static void write_and_read_back(test_peer_t *peer, const region_t *region)
 {

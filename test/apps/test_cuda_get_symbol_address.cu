@@ -36,8 +36,10 @@ static void *get_announced_address()
     CHECK_EQ(address, last_event.mem_type.address);
     CHECK(last_event.mem_type.size >= SIZE);
     CHECK_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, last_event.mem_type.mem_type);
+#if HAVE_UCM_MEM_FLAGS
     CHECK_EQ(UCS_SYS_DEVICE_ID_UNKNOWN, last_event.mem_type.sys_dev);
     CHECK_EQ(0, last_event.mem_type.mem_flags);
+#endif
     return address;
 }
 

@@ -171,8 +171,10 @@ static void check_mapped_and_global(void)
     buffer = test_buffer_new(TEST_VARIABLE, 1000);
     const ucm_event_t *event = EXPECT_EVENT(UCM_EVENT_MEM_TYPE_ALLOC, buffer.base, buffer.capacity);
     CHECK_EQ(UCS_MEMORY_TYPE_CUDA_MANAGED, event->mem_type.mem_type);
+#if HAVE_UCM_MEM_FLAGS
     CHECK_EQ(UCS_SYS_DEVICE_ID_UNKNOWN, event->mem_type.sys_dev);
     CHECK_EQ(0, event->mem_type.mem_flags);
+#endif
     test_buffer_free(&buffer);
 }
 

@@ -56,6 +56,7 @@ static void expect_distinct_settings(const char *text)
 static listing_t list_options(void *libucs, const char *moment)
 {
     ucs_list_link_t *head = find_symbol(libucs, "ucs_config_global_list");
+    ucs_config_print_flags_t flags = UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HEADER;
     listing_t listing;
     size_t size;
 
@@ -63,8 +64,11 @@ static listing_t list_options(void *libucs, const char *moment)
     listing.tables = count_sound_tables(head);
     FILE *stream = open_memstream(&listing.text, &size);
     CHECK(stream != NULL);
-    FIND(libucs, ucs_config_parser_print_all_opts)
-    (stream, UCS_DEFAULT_ENV_PREFIX, UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HEADER, head, NULL);
+#if HAVE_UCS_PRINT_FILTER
+    FIND(libucs, ucs_config_parser_print_all_opts)(stream, "UCX_", flags, head, NULL);
+#else
+    FIND(libucs, ucs_config_parser_print_all_opts)(stream, "UCX_", flags, head);
+#endif
     fclose(stream);
     CHECK_CONTAINS("\nUCX_LOG_LEVEL=", listing.text);
     expect_distinct_settings(listing.text);

@@ -109,9 +109,11 @@ int main(int argc, char **argv)
     CHECK(boundary > MIB / 2 && boundary <= MIB);
     CHECK_EQ(boundary + 1, boundary_under("1048577"));
 
-    /* UCX ignores a limit that comes without UCX_MEMTRACK_DEST. */
+    /* Skiff holds none. UCX ignores a limit that comes without UCX_MEMTRACK_DEST. */
     open_library("libucp");
-    if (test_is_skiff())
+    if (test_is_skiff()) {
+        CHECK_EQ(MIB, boundary);
         expect_refusal(OUTPUT_IF(false, "UCX_MEMTRACK_LIMIT=412MB \"$SELF\" malloc=500"));
+    }
     return TEST_PASSED;
 }

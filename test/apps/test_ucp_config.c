@@ -109,7 +109,7 @@ int main(int argc, char **argv)
     /* UCX spends 0.4 s on its hooks at every start. */
     setenv("UCX_MEM_EVENTS", "n", 1);
     settings_change_behaviour();
-    bad_settings_are_refused();
     nearer_sources_win();
+    bad_settings_are_refused();
     return TEST_PASSED;
 }

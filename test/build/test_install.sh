@@ -9,48 +9,42 @@ command -v cmake >/dev/null || skip "cmake is not installed"
 
 stage=$PWD/stage
 "$MAKE" -s -C "$abs_top_builddir" install DESTDIR="$stage"
+cp -R "$abs_top_srcdir/examples/consumer" .
+chmod -R u+w consumer
 
-cat >consumer.c <<'EOF'
-#include <ucp/api/ucp.h>
-/* Only Skiff has this header, so a system's UCX cannot stand in. */
-#include <ucp/api/topics/context.h>
-int main(void)
-{
-    printf("%s %s\n", ucp_get_version_string(), ucs_status_string(UCS_OK));
-    return 0;
-}
-EOF
-cat >CMakeLists.txt <<'EOF'
-cmake_minimum_required(VERSION 3.13)
-project(consumer C)
-find_package(ucx 1.15 REQUIRED)
+# Only Skiff has this header, so a system's UCX cannot stand in.
+echo '#include <ucp/api/topics/context.h>' >>consumer/hello.c
+cat >>consumer/CMakeLists.txt <<'END'
 find_package(ucx 1.22.0 EXACT REQUIRED)
 if(NOT EXISTS "${UCX_INCLUDE_DIRS}/ucp/api/topics")
     message(FATAL_ERROR "UCX_INCLUDE_DIRS is ${UCX_INCLUDE_DIRS}")
 endif()
-add_executable(consumer consumer.c)
-target_link_libraries(consumer ucx::ucp)
-EOF
+END
 
+# runs PROGRAM COUNT: it loads so many of the staged libraries, and delivers its message.
 runs() {
     export LD_LIBRARY_PATH="$stage$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-    [ "$(ldd "$1" | grep -c "=> $stage$libdir/libuc")" = 4 ] || fail "$1 loads: $(ldd "$1")"
-    [ "$("$1")" = "1.22.0 Success" ] || fail "$1 printed \"$("$1")\", not \"1.22.0 Success\""
+    [ "$(ldd "$1" | grep -c "=> $stage$libdir/libuc")" = "$2" ] || fail "$1 loads: $(ldd "$1")"
+    [ "$("$1")" = "Hello through UCP 1.22.0" ] || fail "$1 printed \"$("$1")\""
 }
 
-flags=$(PKG_CONFIG_LIBDIR="$stage$libdir/pkgconfig" PKG_CONFIG_PATH='' \
-    "$PKG_CONFIG" --define-variable=prefix="$stage$prefix" --cflags --libs ucx)
+export PKG_CONFIG="$PKG_CONFIG --define-variable=prefix=$stage$prefix"
+export PKG_CONFIG_PATH="$stage$libdir/pkgconfig"
+flags=$($PKG_CONFIG --libs ucx)
 case $flags in
 *"-lucp -luct -lucs -lucm"*) ;;
 *) fail "pkg-config gave $flags" ;;
 esac
-# shellcheck disable=SC2086 # both are lists of words
-$CC consumer.c $flags -o consumer
-runs ./consumer
+"$MAKE" -C consumer hello
+runs consumer/hello 4
+if [ -e "$stage$libdir/libucp.a" ]; then
+    "$MAKE" -C consumer hello-static
+    runs consumer/hello-static 0
+fi
 
-cmake -S . -B cmake -Ducx_DIR="$stage$libdir/cmake/ucx"
+cmake -S consumer -B cmake -Ducx_DIR="$stage$libdir/cmake/ucx"
 cmake --build cmake
-runs cmake/consumer
+runs cmake/hello 4
 
 "$MAKE" -s -C "$abs_top_builddir" uninstall DESTDIR="$stage"
 left=$(find "$stage" ! -type d)

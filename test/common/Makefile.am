@@ -11,4 +11,4 @@ libtest_la_LIBADD = -ldl
 libtest_ucp_la_SOURCES = peer.c peer.h
 libtest_ucp_la_LDFLAGS =
 
-EXTRA_DIST = run-test
+EXTRA_DIST = run-test expected-failures report.py
