@@ -33,14 +33,15 @@ Skiff in place of UCX with LD_LIBRARY_PATH=%{skiff_prefix}/lib.
 %build
 %configure --prefix=%{skiff_prefix} --exec-prefix=%{skiff_prefix} --bindir=%{skiff_prefix}/bin \
     --libdir=%{skiff_prefix}/lib --includedir=%{skiff_prefix}/include \
-    --datadir=%{skiff_prefix}/share --enable-static --with-cuda=%{?with_cuda:yes}%{!?with_cuda:no}
+    --datadir=%{skiff_prefix}/share --mandir=%{skiff_prefix}/share/man \
+    --enable-static --with-cuda=%{?with_cuda:yes}%{!?with_cuda:no}
 %make_build
 
 %install
 %make_install
 find %{buildroot} -name '*.la' -delete
 mkdir -p %{buildroot}%{_bindir}
-ln -sr %{buildroot}%{skiff_prefix}/bin/skiff_demo %{buildroot}%{_bindir}
+ln -sr %{buildroot}%{skiff_prefix}/bin/skiff* %{buildroot}%{_bindir}
 
 %check
 %make_build check VERBOSE=1
@@ -49,4 +50,5 @@ ln -sr %{buildroot}%{skiff_prefix}/bin/skiff_demo %{buildroot}%{_bindir}
 %license LICENSE
 %doc README.md docs/*.md
 %{skiff_prefix}
+%{_bindir}/skiff
 %{_bindir}/skiff_demo
