@@ -14,7 +14,7 @@ current_dirs = examples test/python
 endif
 
 SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench $(current_dirs) \
-          $(internal_test_dirs) test/apps test/api $(sabotage_dirs) test/build test/clients
+          $(internal_test_dirs) test/apps test/api test/faults $(sabotage_dirs) test/build test/clients
 
 EXTRA_DIST = autogen.sh LICENSE README.md docs examples/consumer examples/pytorch \
              contrib/quickstart contrib/configure-release contrib/configure-release-mt \

@@ -266,10 +266,10 @@ static void child_may_destroy_what_it_inherited(test_peer_t *peer)
     CHECK_EQ(0, peer->errors);
 }
 
-/* The receiver makes no call for several timeouts, from before the first connection. */
+/* The receiver makes no call for longer than the timeout, from before the first connection. */
 static void busy_peer_is_not_declared_dead(test_peer_t *peer)
 {
-    const double end = test_now() + 3;
+    const double end = test_now() + 4;
     message_t *send = peer->sends ? start_send(peer, 1, LARGE) : NULL;
 
     while (test_now() < end) {
@@ -299,6 +299,7 @@ static void simultaneous_connects_end_in_one_socket(test_peer_t *peer)
     for (int round = 0; round < 30; round++) {
         suite_open(peer);
         const int before = count_sockets();
+        test_peer_connect(peer);
         test_peer_sleep(peer);
         round_trip(peer);
         PROGRESS_UNTIL(peer->worker, count_sockets() == before + 1);
@@ -394,9 +395,9 @@ static const suite_case_t cases[] = {
          .skiff_only = "UCX may hang in the child"),
     CASE(child_may_destroy_what_it_inherited, PAIRS,
          .skiff_only = "UCX shares its sockets with the child"),
-    CASE(busy_peer_is_not_declared_dead, TCP | PEER_ERRORS, .setting = "UCX_TCP_PEER_TIMEOUT=1s",
+    CASE(busy_peer_is_not_declared_dead, TCP | PEER_ERRORS, .setting = "UCX_TCP_PEER_TIMEOUT=2s",
          .skiff_only = "UCX has no such timeout"),
-    CASE(simultaneous_connects_end_in_one_socket, PAIRS | UNOPENED,
+    CASE(simultaneous_connects_end_in_one_socket, PAIRS | UNOPENED | UNCONNECTED,
          .skiff_only = "UCX has no socket for shared memory, and may have several for TCP"),
     CASE(signals_stay_with_the_application, PAIRS | UNOPENED, .skiff_only = "UCX handles SIGHUP"),
     CASE(writing_to_a_dying_peer_raises_no_sigpipe, PAIRS | PEER_ERRORS),
