@@ -7,7 +7,12 @@ noinst_PROGRAMS = skiff_bench
 
 AM_CPPFLAGS += -I$(top_srcdir)/src/tools/measure
 skiff_bench_SOURCES = launch.c launch.h main.c rows.c rows.h
-skiff_bench_LDADD = $(top_builddir)/src/tools/measure/libmeasure.la $(UCX_LIBS)
+skiff_bench_LDADD = $(core) $(UCX_LIBS)
+
+# Lets `make` in this folder alone work.
+core = $(top_builddir)/src/tools/measure/libmeasure.la
+$(core): $(top_srcdir)/src/tools/measure/*.[ch]
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) -C $(@D) $(@F)
 
 TESTS = test_host_rows test_gpu_rows test_gpu_rows.sim
 

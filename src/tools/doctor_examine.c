@@ -84,8 +84,9 @@ static void read_transports(char *text, size_t size)
     FILE *stream = fmemopen(printed, sizeof(printed) - 1, "w");
     ucp_config_t *config;
 
-    bench_check(stream != NULL ? ucp_config_read(NULL, NULL, &config) : UCS_ERR_NO_MEMORY,
-                "read the settings");
+    if (stream == NULL)
+        bench_fail("out of memory");
+    bench_check(ucp_config_read(NULL, NULL, &config), "read the settings");
     ucp_config_print(config, stream, "", UCS_CONFIG_PRINT_CONFIG);
     ucp_config_release(config);
     fclose(stream);

@@ -22,8 +22,10 @@
 /* libucp's function of this name, which a preloaded one hides. */
 #define REAL(name)                                                                                 \
     __extension__({                                                                                \
-        static __typeof__(name) *_Atomic real;                                                     \
-        real != NULL ? real : (real = dlsym(RTLD_NEXT, #name));                                    \
+        static void *_Atomic real;                                                                 \
+        if (real == NULL)                                                                          \
+            real = dlsym(RTLD_NEXT, #name);                                                        \
+        (__typeof__(name) *)real;                                                                  \
     })
 
 /* This process's file, which the first call creates. NULL if it cannot. */

@@ -185,18 +185,17 @@ static void read_location(char **fields)
 
 static void read_event(char **fields)
 {
+    struct event event = {location_of(fields[1]), number(fields[2], UINT64_MAX),
+                          .param32 = number(fields[3], UINT32_MAX),
+                          .param64 = number(fields[4], UINT64_MAX)};
+
     if (profile.event_count == profile.event_room) {
         profile.event_room = 2 * profile.event_room + 1024;
         profile.events = reallocarray(profile.events, profile.event_room, sizeof(*profile.events));
     }
     if (profile.events == NULL)
         bench_fail("out of memory");
-    profile.events[profile.event_count++] = (struct event){location_of(fields[1]),
-                                                           number(fields[2], UINT64_MAX),
-                                                           number(fields[3], UINT32_MAX),
-                                                           number(fields[4], UINT64_MAX),
-                                                           NULL,
-                                                           NULL};
+    profile.events[profile.event_count++] = event;
 }
 
 static void read_item(char **fields)
