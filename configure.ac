@@ -74,6 +74,7 @@ AC_CONFIG_FILES([
     src/ucm/Makefile src/ucs/Makefile src/uct/Makefile src/ucp/Makefile
     test/common/Makefile test/sim/Makefile test/unit/Makefile test/apps/Makefile
     test/api/Makefile test/abi/Makefile test/build/Makefile test/clients/Makefile
+    test/model/Makefile test/fuzz/Makefile
     src/tools/measure/Makefile src/tools/Makefile test/tools/Makefile
     test/apps/profiling/Makefile test/apps/iodemo/Makefile
     test/faults/Makefile test/python/Makefile bench/Makefile examples/Makefile
