@@ -7,7 +7,7 @@ lib_LTLIBRARIES = libucm.la
 libucm_la_LDFLAGS = $(LIBRARY_LDFLAGS)
 libucm_la_LIBADD = libentry_patch.la
 libucm_la_SOURCES = \
-    cuda_events.c cuda_events.h dispatch.c dispatch.h driver_epoch.c driver_epoch.h \
+    cuda_events.c cuda_events.h dispatch.c dispatch.h captures.c captures.h driver_epoch.c driver_epoch.h \
     got.c got.h got_all.c hook.c hook.h host_events.c host_events.h host_hooks.c \
     maps.c maps.h options.c options.h subscribe.c
 EXTRA_libucm_la_DEPENDENCIES = exports.map

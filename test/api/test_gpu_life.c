@@ -97,6 +97,34 @@ static void unmapping_does_not_hold_up_a_transfer(test_peer_t *peer)
     kernels_unload(&kernels);
 }
 
+/* Most calls into the driver, from any thread, would make the capture fail. */
+static void transfers_and_unmapping_leave_a_graph_capture_intact(test_peer_t *peer)
+{
+    kernels_t kernels = kernels_load();
+    transfer_t warm = import_buffer(peer, GET);
+    transfer_t freed = import_buffer(peer, GET);
+    const size_t free_before = free_gpu_memory();
+    CUgraph graph;
+
+    test_peer_barrier(peer);
+    if (peer->sends)
+        test_buffer_free(&freed.from);
+    else
+        CUDA_CALL(cuStreamBeginCapture, kernels.stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    transfer_move(peer, &warm);
+    for (const double start = test_now(); test_now() < start + UNMAP_SECONDS;)
+        idle(peer, 10);
+    if (peer->receives) {
+        CUDA_CALL(cuStreamEndCapture, kernels.stream, &graph);
+        CUDA_CALL(cuGraphDestroy, graph);
+        printf("%zd bytes came free\n", (ssize_t)(free_gpu_memory() - free_before));
+    }
+    test_peer_barrier(peer);
+    transfer_free(&freed);
+    transfer_free(&warm);
+    kernels_unload(&kernels);
+}
+
 /* All are in flight at once, and then again, when some have been evicted. */
 static void more_buffers_than_the_cache_holds_arrive(test_peer_t *peer)
 {
@@ -340,6 +368,7 @@ static const suite_case_t cases[] = {
     CASE(closing_by_force_ends_every_transfer, PAIRS | GPU | PEER_ERRORS, UNSAFE),
     CASE(more_buffers_than_the_cache_holds_arrive, SHM | GPU),
     CASE(unmapping_does_not_hold_up_a_transfer, SHM | REAL_GPU, GAPS),
+    CASE(transfers_and_unmapping_leave_a_graph_capture_intact, SHM | REAL_GPU, GAPS),
     CASE(application_may_destroy_or_reset_a_context, SHM, GAPS),
     CASE(application_may_destroy_or_reset_a_context, SELF | TCP | SIMULATED),
     CASE(killed_peer_leaves_no_transfer_pending, SHM | PEER_ERRORS, "early", 1, UNSAFE),

@@ -492,6 +492,36 @@ static void one_thread_sends_while_another_polls(test_peer_t *peer)
 #define REFUSED(status, words, call)                                                               \
     (watch_log(), CHECK_STATUS(status, call), CHECK_CONTAINS(words, watched_log()))
 
+static void registered_memory_has_an_empty_key(test_peer_t *peer UCS_V_UNUSED)
+{
+    char memory[64];
+    char key = 'k';
+    uct_component_h *components;
+    uct_rkey_bundle_t bundle;
+    uct_md_attr_t attr;
+    uct_mem_h memh;
+    unsigned count;
+    uct_md_h md;
+    uct_md_config_t *config;
+
+    CHECK_OK(uct_query_components(&components, &count));
+    CHECK_OK(uct_md_config_read(components[0], NULL, NULL, &config));
+    CHECK_OK(uct_md_open(components[0], "self", config, &md));
+    CHECK_OK(uct_md_query(md, &attr));
+    CHECK_EQ(0, attr.rkey_packed_size);
+    CHECK_OK(uct_md_mem_reg(md, memory, sizeof(memory), UCT_MD_MEM_ACCESS_ALL, &memh));
+    CHECK_OK(uct_md_mkey_pack(md, memh, &key));
+    CHECK_EQ('k', key);
+    CHECK_EQ(UCS_ERR_INVALID_PARAM, uct_md_mkey_pack(md, memory, &key));
+    CHECK_OK(uct_rkey_unpack(components[0], &key, &bundle));
+    CHECK_EQ(UCS_ERR_INVALID_PARAM, uct_rkey_release(components[1], &bundle));
+    CHECK_OK(uct_rkey_release(components[0], &bundle));
+    CHECK_OK(uct_md_mem_dereg(md, memh));
+    uct_md_close(md);
+    uct_config_release(config);
+    uct_release_component_list(components);
+}
+
 static void misuse_is_refused(test_peer_t *peer)
 {
     static char big[2 * LONGEST];
@@ -541,6 +571,8 @@ static const suite_case_t cases[] = {
          .skiff_only = "UCX notices only when asked to check"),
     CASE(one_thread_sends_while_another_polls, LINKS | UNOPENED | MULTI,
          .skiff_only = "UCX leaves the locking to the program"),
+    CASE(registered_memory_has_an_empty_key, SELF | UNOPENED,
+         .skiff_only = "UCX does not check handles"),
     CASE(misuse_is_refused, SELF | UNOPENED, .skiff_only = "UCX does not check all of these"),
 };
 

@@ -393,6 +393,16 @@ SIM_API cuCtxGetFlags(unsigned *flags)
     return CUDA_SUCCESS;
 }
 
+SIM_API cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    static _Thread_local CUstreamCaptureMode current;
+    const CUstreamCaptureMode previous = current;
+
+    current = *mode;
+    *mode = previous;
+    return CUDA_SUCCESS;
+}
+
 SIM_API cuCtxSetFlags(unsigned flags)
 {
     SIM_ENTER(NEED_CONTEXT);

@@ -172,12 +172,14 @@ static inline ucs_status_t uct_ep_fence(uct_ep_h ep, unsigned flags)
     return ep->iface->ops.ep_fence(ep, flags);
 }
 
-/* One-sided operations, for programs that choose at run time. All give UCS_ERR_UNSUPPORTED. */
+/* No domain needs a remote key, so a packed one is empty. */
 
 ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *packed);
 ucs_status_t uct_rkey_unpack(uct_component_h component, const void *packed,
                              uct_rkey_bundle_t *bundle);
 ucs_status_t uct_rkey_release(uct_component_h component, const uct_rkey_bundle_t *bundle);
+
+/* One-sided operations, for programs that choose at run time. All give UCS_ERR_UNSUPPORTED. */
 
 static inline ucs_status_t uct_ep_put_short(uct_ep_h ep, const void *buffer, unsigned length,
                                             uint64_t remote, uct_rkey_t rkey)

@@ -27,6 +27,7 @@ static atomic_bool is_loaded;
 static const _Atomic uint64_t *epoch;
 static struct skiff_cuda_context *_Atomic contexts;
 static _Atomic CUcontext primaries[DEVICES_MAX];
+static _Thread_local CUstreamCaptureMode callers_capture_mode;
 
 static bool load(int flags)
 {
@@ -41,6 +42,7 @@ static bool load(int flags)
                      "driver for CUDA 12.1 or later",
                      missing);
         } else {
+            *(void **)&skiff_cuda.record_context = dlsym(library, "cuCtxRecordEvent");
             epoch = skiff_ucm_driver_epoch();
             skiff_host_pages_follow(epoch);
             is_loaded = true;
@@ -111,13 +113,19 @@ bool skiff_cuda_enter(struct skiff_device *device)
 {
     const struct skiff_cuda_context *context = skiff_cuda_context_of(device);
 
-    return is_alive(context) && skiff_cuda.cuCtxPushCurrent(context->handle) == CUDA_SUCCESS;
+    if (!is_alive(context) || skiff_cuda.cuCtxPushCurrent(context->handle) != CUDA_SUCCESS) {
+        return false;
+    }
+    callers_capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    skiff_cuda.cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
+    return true;
 }
 
 void skiff_cuda_leave(void)
 {
     CUcontext ours;
 
+    skiff_cuda.cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
     skiff_cuda.cuCtxPopCurrent(&ours);
 }
 

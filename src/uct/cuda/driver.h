@@ -16,6 +16,7 @@
     CALL(cuCtxGetCurrent)                                                                          \
     CALL(cuCtxPushCurrent)                                                                         \
     CALL(cuCtxPopCurrent)                                                                          \
+    CALL(cuThreadExchangeStreamCaptureMode)                                                        \
     CALL(cuCtxGetDevice)                                                                           \
     CALL(cuCtxGetId)                                                                               \
     CALL(cuCtxGetFlags)                                                                            \
@@ -49,6 +50,7 @@
 
 extern struct skiff_cuda_calls {
     SKIFF_CUDA_CALLS(SKIFF_CUDA_MEMBER)
+    CUresult (*record_context)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } skiff_cuda;
 
 struct skiff_cuda_context {
@@ -70,7 +72,8 @@ bool skiff_cuda_is_loaded(void);
 /* Finds the context of that handle, or without one the primary context of that device. */
 struct skiff_device *skiff_cuda_device(CUcontext handle, int ordinal);
 
-/* Makes the device's context current, until skiff_cuda_leave. False if it no longer exists. */
+/* Makes the device's context current, until skiff_cuda_leave. False if it no longer exists.
+ * Calls in between do not disturb a graph that the application is capturing. Does not nest. */
 bool skiff_cuda_enter(struct skiff_device *device);
 void skiff_cuda_leave(void);
 

@@ -1,9 +1,11 @@
 /* CUDA memory: recognising, allocating and sharing it. */
 #include "driver.h"
 
+#include <ucm/captures.h>
 #include <ucs/debug/log_def.h>
 
 #include <string.h>
+#include <unistd.h>
 
 /* Stands for a context that could not be had, so that its memory is not taken for the host's. */
 static struct skiff_cuda_context unusable = {.device.kind = &skiff_cuda_kind, .id = ~0ULL};
@@ -126,6 +128,7 @@ static ucs_status_t cuda_import(struct skiff_device *device, const uint8_t *hand
     if (!skiff_cuda_enter(device)) {
         return UCS_ERR_NO_DEVICE;
     }
+    skiff_ucm_watch_captures();
     memcpy(&exported, handle, sizeof(exported));
     result = skiff_cuda.cuIpcOpenMemHandle(&pointer, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     skiff_cuda_leave();
@@ -137,9 +140,35 @@ static ucs_status_t cuda_import(struct skiff_device *device, const uint8_t *hand
     return result == CUDA_SUCCESS ? UCS_OK : UCS_ERR_UNREACHABLE;
 }
 
+/* False also where it cannot be known. */
+static bool is_busy(struct skiff_device *device, CUevent event)
+{
+    bool busy = false;
+
+    if (skiff_cuda.record_context != NULL && skiff_ucm_exclude_captures()) {
+        busy = skiff_cuda.record_context(skiff_cuda_context_of(device)->handle, event) ==
+                   CUDA_SUCCESS &&
+               skiff_cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY;
+        skiff_ucm_allow_captures();
+    }
+    return busy;
+}
+
+/*
+ * Unmapping waits for the context's kernels, and meanwhile blocks every copy in it. One of those
+ * kernels may be waiting for such a copy, so we wait for them here first.
+ */
 static void cuda_close_import(struct skiff_device *device, void *base)
 {
+    CUevent event;
+
     if (skiff_cuda_enter(device)) {
+        if (skiff_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
+            while (is_busy(device, event)) {
+                usleep(500);
+            }
+            skiff_cuda.cuEventDestroy(event);
+        }
         skiff_cuda.cuIpcCloseMemHandle((CUdeviceptr)base);
         skiff_cuda_leave();
     }

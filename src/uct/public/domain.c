@@ -171,24 +171,31 @@ ucs_status_t uct_md_mem_reg(uct_md_h md, void *address, size_t length, unsigned 
     return UCS_OK;
 }
 
-ucs_status_t uct_md_mem_dereg(uct_md_h md, uct_mem_h memh)
+static ucs_status_t check_handle(uct_md_h md, uct_mem_h memh)
 {
     return memh == md ? UCS_OK : uct_refuse("%p was not registered with %s", memh, md->name);
 }
 
-ucs_status_t uct_md_mkey_pack(uct_md_h md UNUSED, uct_mem_h memh UNUSED, void *packed UNUSED)
+ucs_status_t uct_md_mem_dereg(uct_md_h md, uct_mem_h memh)
 {
-    return UCS_ERR_UNSUPPORTED;
+    return check_handle(md, memh);
 }
 
-ucs_status_t uct_rkey_unpack(uct_component_h component UNUSED, const void *packed UNUSED,
-                             uct_rkey_bundle_t *bundle UNUSED)
+/* No domain sets UCT_MD_FLAG_NEED_RKEY, so a packed key is rkey_packed_size, 0, bytes long. */
+ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *packed UNUSED)
 {
-    return UCS_ERR_UNSUPPORTED;
+    return check_handle(md, memh);
 }
 
-ucs_status_t uct_rkey_release(uct_component_h component UNUSED,
-                              const uct_rkey_bundle_t *bundle UNUSED)
+ucs_status_t uct_rkey_unpack(uct_component_h component, const void *packed UNUSED,
+                             uct_rkey_bundle_t *bundle)
 {
-    return UCS_ERR_UNSUPPORTED;
+    *bundle = (uct_rkey_bundle_t){.handle = component};
+    return UCS_OK;
+}
+
+ucs_status_t uct_rkey_release(uct_component_h component, const uct_rkey_bundle_t *bundle)
+{
+    return bundle->handle == component ? UCS_OK
+                                       : uct_refuse("the key was not unpacked by this component");
 }
