@@ -4,6 +4,7 @@
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/string.h>
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 
@@ -76,11 +77,15 @@ void ucs_config_parser_release_opts(void *opts, ucs_config_field_t *fields)
 ucs_status_t ucs_config_parser_set_default_values(void *opts, ucs_config_field_t *fields)
 {
     for (const ucs_config_field_t *field = fields; field && field->name; field++) {
+        errno = 0;
         if (field->dfl_value && !field->parser.read(field->dfl_value, (char *)opts + field->offset,
                                                     field->parser.arg)) {
-            ucs_error("the default of %s, '%s', is not valid", field->name, field->dfl_value);
+            const bool lacks_memory = errno == ENOMEM;
+
+            ucs_error("the default of %s, '%s', %s", field->name, field->dfl_value,
+                      lacks_memory ? "does not fit in memory" : "is not valid");
             release_fields(opts, fields, field);
-            return UCS_ERR_INVALID_PARAM;
+            return lacks_memory ? UCS_ERR_NO_MEMORY : UCS_ERR_INVALID_PARAM;
         }
     }
     return UCS_OK;
@@ -116,7 +121,12 @@ static ucs_status_t assign(void *opts, const ucs_config_setting_t *setting, cons
     ucs_config_scratch_t trial = {{0}};
     char expected[512];
 
+    errno = 0;
     if (!type->read(text, &trial, type->arg)) {
+        if (errno == ENOMEM) {
+            ucs_error("%sthere is no memory to read %s", origin, name);
+            return UCS_ERR_NO_MEMORY;
+        }
         type->help(expected, sizeof(expected), type->arg);
         ucs_error("%sInvalid value for %s: '%s'. Expected: %s", origin, name, text, expected);
         return UCS_ERR_INVALID_PARAM;
