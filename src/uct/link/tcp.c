@@ -10,14 +10,11 @@
 #include <uct/port.h>
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 enum {
     WORD = sizeof(uint64_t),
@@ -46,15 +43,10 @@ static int watch_socket(struct skiff_link *link, int operation)
     return epoll_ctl(link->port->sockets.fd, operation, link->socket.fd, &event);
 }
 
-static void set_option(const struct skiff_link *link, int level, int name, int value)
-{
-    setsockopt(link->socket.fd, level, name, &value, sizeof(value));
-}
-
 static ucs_status_t tcp_attach(struct skiff_link *link)
 {
     struct skiff_tcp_link *tcp = &link->tcp;
-    const int seconds = (int)ucs_min(link->port->settings.peer_timeout / SKIFF_SECOND, 30000UL);
+    const int yes = 1;
 
     tcp->out.bytes = malloc(2 * (size_t)BUFFER_BYTES);
     if (tcp->out.bytes == NULL || watch_socket(link, EPOLL_CTL_ADD) != 0) {
@@ -63,12 +55,8 @@ static ucs_status_t tcp_attach(struct skiff_link *link)
     }
     tcp->in.bytes = tcp->out.bytes + BUFFER_BYTES;
     tcp->readable = true;
-    set_option(link, IPPROTO_TCP, TCP_NODELAY, 1);
-    /* The peer's kernel answers these probes, so a peer that is merely busy never times out. */
-    set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, ucs_max(seconds / 4, 1));
-    set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, ucs_max(seconds / 4, 1));
-    set_option(link, IPPROTO_TCP, TCP_KEEPCNT, 3);
+    setsockopt(link->socket.fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
+    skiff_socket_keep_alive(link->socket.fd, link->port->settings.peer_timeout);
     ucs_list_add_tail(&link->port->socket_links, &link->in_group);
     skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) + 1);
     return UCS_OK;
@@ -81,39 +69,12 @@ static bool tcp_has_timed_out(struct skiff_link *link)
 
     return getsockopt(link->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
            (info.tcpi_retransmits > 0 || info.tcpi_probes > 1) &&
-           info.tcpi_last_ack_recv * SKIFF_MILLISECOND > link->port->settings.peer_timeout;
-}
-
-/*
- * Closing a socket that has unread input resets the connection and discards unsent output, which
- * we have reported as sent. So wait, as long as the peer keeps taking bytes.
- */
-static void wait_for_delivery(struct skiff_link *link)
-{
-    uint64_t moved_at = skiff_now();
-    int before = 0;
-    int unsent;
-
-    while (ioctl(link->socket.fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0) {
-        const ssize_t dropped = recv(link->socket.fd, link->tcp.in.bytes, BUFFER_BYTES, 0);
-
-        if (unsent != before) {
-            before = unsent;
-            moved_at = skiff_now();
-        }
-        if (dropped == 0 || (dropped < 0 && errno != EAGAIN) ||
-            skiff_now() - moved_at > link->port->settings.peer_timeout) {
-            return;
-        }
-        usleep(200);
-    }
+           ucs_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * SKIFF_MILLISECOND >
+               link->port->settings.peer_timeout;
 }
 
 static void tcp_detach(struct skiff_link *link)
 {
-    if (skiff_load(&link->status) == UCS_OK) {
-        wait_for_delivery(link);
-    }
     watch_socket(link, EPOLL_CTL_DEL);
     ucs_list_del(&link->in_group);
     skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) - 1);
