@@ -103,9 +103,9 @@ static void routes_are_ranked_as_the_network_requires(void **state UCS_V_UNUSED)
     } rows[] = {
         {"own subnet first", false, "10.1.0.1/16", "10.2.0.2 10.1.255.2 10.3.0.2", "102"},
         {"a subnet ends at its bit", false, "10.0.0.1/25", "10.0.0.128 10.0.0.127", "10"},
-        {"a shared bridge address is ours", false, "172.17.0.1/16 10.0.0.1/24",
-         "172.17.0.1 10.0.0.2", "1"},
-        {"even if found last", false, "172.17.0.9/16 172.17.0.1/16", "172.17.0.1", ""},
+        {"a shared bridge address comes last", false, "172.17.0.1/16 10.0.0.1/24",
+         "172.17.0.1 10.0.0.2", "10"},
+        {"even if found last", false, "172.17.0.9/16 172.17.0.1/16", "172.17.0.1 10.0.0.2", "10"},
         {"on one host it is the peer's too", true, "172.17.0.1/16", "172.17.0.1", "0"},
         {"a /32 has a router", false, "127.0.0.1/8 10.0.0.1/32", "127.0.0.1 10.0.0.2", "1"},
         {"IPv6 alone", false, "::1/128 fd00::1/64", "::1 10.0.0.2 fd01::2 fd00::2", "32"},
@@ -141,7 +141,17 @@ static struct skiff_net_devices random_devices(void)
     return parse(list);
 }
 
-static void no_route_to_another_host_leads_back_here(void **state UCS_V_UNUSED)
+static bool has_address(const struct skiff_net_devices *devices, const struct in6_addr *ip)
+{
+    bool found = false;
+
+    for (unsigned i = 0; i < devices->count; i++) {
+        found |= IN6_ARE_ADDR_EQUAL(ip, &devices->list[i].ip);
+    }
+    return found;
+}
+
+static void routes_that_may_lead_back_here_come_last(void **state UCS_V_UNUSED)
 {
     const struct skiff_net_devices loopbacks = parse("127.0.0.1 ::1");
     unsigned kept = 0;
@@ -149,6 +159,7 @@ static void no_route_to_another_host_leads_back_here(void **state UCS_V_UNUSED)
     for (int round = 0; round < 3000; round++) {
         const struct skiff_net_devices ours = random_devices(), theirs = random_devices();
         const struct skiff_address peer = rank(&ours, &theirs, false);
+        bool past_ours = false;
         unsigned seen = 0;
 
         for (const struct skiff_route *route = peer.routes; route < peer.routes + peer.route_count;
@@ -156,12 +167,9 @@ static void no_route_to_another_host_leads_back_here(void **state UCS_V_UNUSED)
             assert_false(seen & 1U << route->port);
             seen |= 1U << route->port;
             assert_memory_equal(&route->ip, &theirs.list[route->port].ip, sizeof(route->ip));
-            for (unsigned i = 0; i < ours.count + loopbacks.count; i++) {
-                assert_memory_not_equal(&route->ip,
-                                        i < ours.count ? &ours.list[i].ip
-                                                       : &loopbacks.list[i - ours.count].ip,
-                                        sizeof(route->ip));
-            }
+            assert_false(has_address(&loopbacks, &route->ip));
+            assert_true(has_address(&ours, &route->ip) || !past_ours);
+            past_ours = has_address(&ours, &route->ip);
         }
     }
     assert_true(kept > 1000);
@@ -173,7 +181,7 @@ int main(void)
         LOGGED_TEST(an_address_unpacks_as_it_was_packed),
         LOGGED_TEST(every_flipped_bit_is_refused_with_a_reason),
         LOGGED_TEST(routes_are_ranked_as_the_network_requires),
-        LOGGED_TEST(no_route_to_another_host_leads_back_here),
+        LOGGED_TEST(routes_that_may_lead_back_here_come_last),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
