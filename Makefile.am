@@ -13,7 +13,7 @@ if HAVE_EVERY_FEATURE
 current_dirs = examples test/python
 endif
 
-SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench $(current_dirs) \
+SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench bench/more $(current_dirs) \
           $(internal_test_dirs) test/apps test/api test/faults $(sabotage_dirs) test/build test/clients
 
 EXTRA_DIST = autogen.sh LICENSE README.md docs examples/consumer examples/pytorch \

@@ -77,7 +77,7 @@ AC_CONFIG_FILES([
     test/model/Makefile test/fuzz/Makefile
     src/tools/measure/Makefile src/tools/Makefile test/tools/Makefile
     test/apps/profiling/Makefile test/apps/iodemo/Makefile
-    test/faults/Makefile test/python/Makefile bench/Makefile examples/Makefile
+    test/faults/Makefile test/python/Makefile bench/Makefile bench/more/Makefile examples/Makefile
     test/sabotage/Makefile
     contrib/consumers/Makefile contrib/consumers/ucx-config-version.cmake
     contrib/consumers/ucx.pc contrib/consumers/ucx-uct.pc contrib/consumers/ucx-ucs.pc
