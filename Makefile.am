@@ -4,17 +4,20 @@ ACLOCAL_AMFLAGS = -I m4
 if !EXTERNAL_UCX
 library_dirs = src/ucm src/ucs src/uct src/ucp contrib/consumers
 tool_dirs = src/tools
-internal_test_dirs = test/unit test/model test/fuzz test/abi test/tools test/apps/profiling test/apps/iodemo
-sabotage_dirs = test/sabotage
+internal_test_dirs = test/unit test/model test/fuzz test/abi test/tools test/apps/profiling \
+                     test/apps/iodemo
+# These build on test/api.
+late_test_dirs = test/faults test/sabotage
 endif
 
 # Programs that have no probes, and so need the headers of UCX 1.22.
 if HAVE_EVERY_FEATURE
-current_dirs = examples test/python
+current_dirs = bench/more examples test/python
 endif
 
-SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench bench/more $(current_dirs) \
-          $(internal_test_dirs) test/apps test/api test/faults $(sabotage_dirs) test/build test/clients
+SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench \
+          $(current_dirs) $(internal_test_dirs) test/apps test/api $(late_test_dirs) \
+          test/build test/clients
 
 EXTRA_DIST = autogen.sh LICENSE README.md docs examples/consumer examples/pytorch \
              contrib/quickstart contrib/configure-release contrib/configure-release-mt \

@@ -1,4 +1,4 @@
-# Black-box tests of the public UCP interface. docs/testing.md says how to run and read them.
+# Black-box tests of the public UCP interface. docs/test-cases.md says how to read them.
 
 include $(top_srcdir)/test/program.am
 include $(top_srcdir)/test/common/harness.am

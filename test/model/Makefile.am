@@ -1,4 +1,4 @@
-# Random operations checked against a model. docs/testing.md says how to run them for longer.
+# Random operations checked against a model. docs/test-cases.md says how to run them for longer.
 
 include $(top_srcdir)/test/program.am
 include $(top_srcdir)/test/common/harness.am
