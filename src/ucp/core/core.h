@@ -141,7 +141,7 @@ struct ucp_ep {
     ucs_list_link_t sends;     /* requests that wait for the link, in order */
     ucs_list_link_t notes;     /* answers that wait for the link */
     ucs_list_link_t leaving;   /* sends whose last bytes the transport still holds */
-    ucs_list_link_t pulls;     /* receives that read the peer's host memory */
+    ucs_list_link_t pulls;     /* copies by cross-memory attach: our receives, and help */
     ucs_list_link_t stagers;   /* sends that wait for staging memory on the GPU */
     ucs_list_link_t requests;  /* owns all that is under way, but for the next two lists */
     struct ucp_request *sink;  /* takes the MORE frames */

@@ -25,6 +25,12 @@ void ucp_receive_set_length(struct ucp_request *request, size_t length)
     }
 }
 
+static inline bool takes_plainly(const struct ucp_request *request, size_t length)
+{
+    return request->data.layout == UCP_DATATYPE_CONTIG && request->data.place.device == NULL &&
+           length <= request->data.length;
+}
+
 static void feed_sink(struct ucp_ep *ep, const char *bytes, size_t length)
 {
     struct ucp_request *request = ep->sink;
@@ -49,6 +55,11 @@ void ucp_receive_payload(struct ucp_request *request, const struct ucp_arrival *
     request->path = ucp_framed_path(request);
     request->offset = 0;
     request->total = arrival->envelope.length;
+    if (arrival->payload_length == request->total && takes_plainly(request, request->total)) {
+        ucp_copy_bytes(request->data.buffer, arrival->payload, request->total);
+        ucp_request_finish(request, UCS_OK);
+        return;
+    }
     ep->sink = request;
     feed_sink(ep, arrival->payload, arrival->payload_length);
 }
@@ -207,8 +218,7 @@ static inline void take_tagged(struct ucp_ep *ep, const struct skiff_frame *fram
     if (posted != NULL) {
         request = ucs_container_of(posted, struct ucp_request, posted);
     }
-    if (ucs_likely(request != NULL && request->data.layout == UCP_DATATYPE_CONTIG &&
-                   request->data.place.device == NULL && length <= request->data.length)) {
+    if (ucs_likely(request != NULL && takes_plainly(request, length))) {
         ucp_copy_bytes(request->data.buffer, payload, length);
         request->flags &= ~UCP_REQUEST_POSTED;
         request->info = (ucp_tag_recv_info_t){tag, length};

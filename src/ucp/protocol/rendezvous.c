@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+enum {
+    BOTH_WAYS_ALONE = 512 * 1024
+};
+
 void ucp_rendezvous_offer(const struct ucp_request *request, const struct ucp_ep *ep,
                           struct skiff_offer *offer)
 {
@@ -54,6 +58,11 @@ static void say_ready(struct ucp_request *request, bool may_share)
     ucp_ep_urge(ep, UCP_SHORT_PATIENCE);
 }
 
+static bool is_sending(const struct ucp_ep *ep)
+{
+    return ucs_list_head(&ep->requests, struct ucp_request, in_owner)->operation == UCP_OP_SEND;
+}
+
 static bool start_pull(struct ucp_request *request, const struct skiff_offer *offer)
 {
     struct ucp_ep *ep = request->ep;
@@ -72,7 +81,10 @@ static bool start_pull(struct ucp_request *request, const struct skiff_offer *of
     }
     request->path = ep->link->shm.same_process ? "one copy" : "cross-memory attach";
     request->pull = (struct skiff_shared_copy){(uintptr_t)to, offer->address, request->total, 0};
-    skiff_shared_copy_open(ep->link, &request->pull);
+    /* In an exchange of two messages, each side has just time for its own. */
+    if (request->total > BOTH_WAYS_ALONE || !ucs_list_is_empty(&ep->pulls) || !is_sending(ep)) {
+        skiff_shared_copy_open(ep->link, &request->pull, !ucs_list_is_empty(&ep->pulls));
+    }
     if (request->pull.ticket != 0) {
         ucp_note_send(ep, UCP_NOTE_HELP,
                       &(struct ucp_note){.id = request->peers_id,
@@ -111,7 +123,9 @@ bool ucp_rendezvous_progress(struct ucp_ep *ep)
     bool moved = false;
 
     ucs_list_for_each_safe(request, following, &ep->pulls, in_queue) {
-        const ucs_status_t status = skiff_shared_copy_pull(ep->link, &request->pull);
+        const ucs_status_t status = request->operation == UCP_OP_SEND
+                                        ? UCS_INPROGRESS
+                                        : skiff_shared_copy_pull(ep->link, &request->pull);
 
         if (status == UCS_INPROGRESS) {
             continue;
@@ -124,6 +138,17 @@ bool ucp_rendezvous_progress(struct ucp_ep *ep)
         } else {
             ucp_list_leave(&request->in_queue);
             say_ready(request, false);
+        }
+    }
+    /* Only now help the peer, which may have had the time to finish alone. */
+    ucs_list_for_each_safe(request, following, &ep->pulls, in_queue) {
+        if (request->operation == UCP_OP_SEND) {
+            const struct ucp_note *help = &request->note;
+
+            ucp_list_leave(&request->in_queue);
+            skiff_shared_copy_push(ep->link, &(struct skiff_shared_copy){
+                                                 help->address, (uintptr_t)request->data.buffer,
+                                                 help->length, help->value});
         }
     }
     return moved;
@@ -139,6 +164,7 @@ struct ucp_request *ucp_rendezvous_answered(struct ucp_ep *ep, uint64_t id, bool
         return NULL;
     }
     request->flags &= ~UCP_REQUEST_AWAITS;
+    ucp_list_leave(&request->in_queue);
     return request;
 }
 
@@ -156,13 +182,14 @@ void ucp_rendezvous_take_finished(struct ucp_ep *ep, const struct ucp_note *note
 
 void ucp_rendezvous_take_help(struct ucp_ep *ep, const struct ucp_note *note)
 {
-    const struct ucp_request *request = ucp_request_by_id(ep, note->id);
+    struct ucp_request *request = ucp_request_by_id(ep, note->id);
 
-    if (request != NULL && request->operation == UCP_OP_SEND && ep->link->shares_memory &&
+    if (request != NULL && request->operation == UCP_OP_SEND &&
+        (request->flags & UCP_REQUEST_AWAITS) && ep->link->shares_memory &&
         request->data.layout == UCP_DATATYPE_CONTIG && note->length <= request->data.length) {
-        skiff_shared_copy_push(
-            ep->link, &(struct skiff_shared_copy){note->address, (uintptr_t)request->data.buffer,
-                                                  note->length, note->value});
+        memcpy(&request->note, note, offsetof(struct ucp_note, offer));
+        ucp_list_join(&ep->pulls, &request->in_queue);
+        ucp_ep_make_busy(ep);
     }
 }
 
@@ -207,7 +234,7 @@ void ucp_rendezvous_take_data(const struct ucp_arrival *arrival)
         ucp_protocol_error(arrival->ep, "another length than was agreed");
     } else if (request != NULL) {
         request->peers_id = arrival->envelope.reply_id;
-        request->flags |= UCP_REQUEST_OWES_ANSWER;
+        request->flags |= request->peers_id != 0 ? UCP_REQUEST_OWES_ANSWER : 0;
         ucp_receive_payload(request, arrival);
     }
 }

@@ -255,6 +255,42 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
     return result;
 }
 
+/* Reads mapped memory, or puts a small get straight into the ring. */
+static inline bool get_inline(struct ucp_ep *ep, void *buffer, size_t length, uint64_t address,
+                              const struct ucp_rkey *rkey, const ucp_request_param_t *param,
+                              ucs_status_ptr_t *result)
+{
+    struct ucp_request *request;
+    struct ucp_note *note;
+
+    if (rkey->mapping != NULL && !ep->rma.keeps_to_link) {
+        ucp_copy_bytes(buffer, ucp_rkey_mapped_at(rkey, address), length);
+        return true;
+    }
+    if (length == 0 || ep->inline_below == 0 || ep->worker->first_free_id == 0 ||
+        (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ||
+        prefers_attach(ep, rkey, length) ||
+        (note = skiff_ring_reserve(&ep->link->tx, offsetof(struct ucp_note, offer))) == NULL ||
+        (request = ucp_request_take(ep->worker, UCP_OP_GET, param)) == NULL) {
+        return false;
+    }
+    ucp_data_set_host(&request->data, buffer, length);
+    ucp_request_prepare(request);
+    ucp_request_bind(request, ep, &ep->rma.operations);
+    request->flags |= UCP_REQUEST_RECEIVES | UCP_REQUEST_AWAITS;
+    request->total = length;
+    memset(note, 0, offsetof(struct ucp_note, offer));
+    note->reply_id = ucp_request_id(request);
+    note->key = rkey->region.key;
+    note->address = address;
+    note->length = length;
+    skiff_link_commit(ep->link, UCP_NOTE_GET, offsetof(struct ucp_note, offer));
+    ucp_ep_make_unflushed(ep);
+    ucp_ep_urge(ep, UCP_SHORT_PATIENCE);
+    *result = request + 1;
+    return true;
+}
+
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
@@ -271,11 +307,9 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
         adjusted.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         param = &adjusted;
     }
-    if (is_simple(ep, buffer, count, remote_addr, rkey, param, UCP_MEM_MAP_PROT_REMOTE_READ,
-                  &length) &&
-        rkey->mapping != NULL && !ep->rma.keeps_to_link) {
-        ucp_copy_bytes(buffer, ucp_rkey_mapped_at(rkey, remote_addr), length);
-    } else {
+    if (!is_simple(ep, buffer, count, remote_addr, rkey, param, UCP_MEM_MAP_PROT_REMOTE_READ,
+                   &length) ||
+        !get_inline(ep, buffer, length, remote_addr, rkey, param, &result)) {
         result = transfer(ep, UCP_OP_GET, buffer, count, remote_addr, rkey, param);
     }
     ucp_leave(worker);

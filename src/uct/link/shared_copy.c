@@ -23,7 +23,7 @@ enum {
     PUSH_FAILED = 1 << 30, /* in `pushed`, above the count */
 };
 
-/* The shared word. The ticket has the same serial number, and its slot in the low bits. */
+/* The shared word. A ticket holds the same serial number, the number of chunks and the slot. */
 union unclaimed {
     uint64_t word;
     struct {
@@ -78,11 +78,19 @@ ucs_status_t skiff_shm_write(struct skiff_link *link, uint64_t to, const void *f
 }
 
 /* An even number, so that two equally fast processes end together. */
+static unsigned chunks_for(uint64_t length, bool has_company)
+{
+    const uint64_t pairs = ucs_div_round_up(length, 2 * (uint64_t)CHUNK_BYTES);
+
+    /* Among many copies, the two take whole ones in turn, with half the system calls. */
+    return has_company && length <= CHUNK_BYTES
+               ? 1
+               : 2 * (unsigned)ucs_min(pairs, (uint64_t)MOST_CHUNKS / 2);
+}
+
 static unsigned chunk_count(const struct skiff_shared_copy *copy)
 {
-    const uint64_t pairs = ucs_div_round_up(copy->length, 2 * (uint64_t)CHUNK_BYTES);
-
-    return 2 * (unsigned)ucs_min(pairs, (uint64_t)MOST_CHUNKS / 2);
+    return (uint16_t)(copy->ticket >> 8);
 }
 
 /* Chunks meet on the receiver's cache lines, so the two processes never write the same one. */
@@ -109,7 +117,8 @@ static bool claim(struct skiff_claims *claims, uint64_t ticket, bool from_front,
     return true;
 }
 
-void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *copy)
+void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *copy,
+                            bool has_company)
 {
     struct skiff_shm_link *shm = &link->shm;
     const unsigned slot = (unsigned)__builtin_ctzll(~shm->busy_claims);
@@ -123,13 +132,13 @@ void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *c
     claims = &shm->mine->claims[slot];
     fresh.word = skiff_load(&claims->unclaimed);
     fresh.front = 0;
-    fresh.back = (uint16_t)chunk_count(copy);
+    fresh.back = (uint16_t)chunks_for(copy->length, has_company);
     fresh.serial = fresh.serial % UINT32_MAX + 1;
     /* The frame that carries the ticket publishes these. */
     skiff_store(&claims->pushed, 0);
     atomic_store_explicit(&claims->unclaimed, fresh.word, memory_order_release);
     shm->busy_claims |= UINT64_C(1) << slot;
-    copy->ticket = (uint64_t)fresh.serial << 32 | slot;
+    copy->ticket = (uint64_t)fresh.serial << 32 | (uint64_t)fresh.back << 8 | slot;
 }
 
 static ucs_status_t pull_range(struct skiff_link *link, const struct skiff_shared_copy *copy,
@@ -173,7 +182,8 @@ void skiff_shared_copy_push(struct skiff_link *link, const struct skiff_shared_c
         &link->shm.theirs->claims[(uint8_t)copy->ticket % SKIFF_LINK_CLAIMS];
     unsigned chunk;
 
-    if (copy->length < SHARED_FROM || !skiff_shm_begin_write(link)) {
+    if (copy->length < SHARED_FROM || (uint64_t)chunk_count(copy) * 128 > copy->length ||
+        !skiff_shm_begin_write(link)) {
         return;
     }
     while (link->shm.can_attach && claim(claims, copy->ticket, false, &chunk) &&

@@ -62,8 +62,10 @@ struct skiff_shared_copy {
     uint64_t ticket; /* 0 if the receiver copies alone */
 };
 
-/* Receiver: gives the copy a ticket if it is worth sharing and a slot is free. */
-void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *copy);
+/* Receiver: gives the copy a ticket if it is worth sharing and a slot is free. With
+ * `has_company`, other copies are waiting too. */
+void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *copy,
+                            bool has_company);
 
 /* Receiver: copies what is unclaimed. UCS_INPROGRESS while the sender is still at its part. */
 ucs_status_t skiff_shared_copy_pull(struct skiff_link *link, struct skiff_shared_copy *copy);
