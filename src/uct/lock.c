@@ -1,15 +1,27 @@
 /* The slow sides of the biased lock. */
 #include "lock.h"
 
+#include <dlfcn.h>
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static bool has_membarrier;
 
+/* In an application alone, ThreadSanitizer sees our copies and mutexes but not our atomics. */
+static bool would_mislead_sanitizer(void)
+{
+#ifdef __SANITIZE_THREAD__
+    return false;
+#else
+    return dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
+#endif
+}
+
 void skiff_lock_prepare_process(void)
 {
-    has_membarrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+    has_membarrier = !would_mislead_sanitizer() &&
+                     syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
 void skiff_lock_init(struct skiff_lock *lock, bool many_threads)
