@@ -173,11 +173,26 @@ void test_peer_close(test_peer_t *peer)
     ucp_cleanup(peer->context);
 }
 
+/* ThreadSanitizer cannot follow an order that passes through the other process. A call that takes
+ * the worker's lock shows it the order between this thread and the library's. */
+static void show_order(const test_peer_t *peer)
+{
+#ifdef __SANITIZE_THREAD__
+    ucp_tag_recv_info_t info;
+
+    if (peer->worker != NULL)
+        ucp_tag_probe_nb(peer->worker, 0, UINT64_MAX, 0, &info);
+#else
+    (void)peer;
+#endif
+}
+
 void test_peer_share(test_peer_t *peer, bool mine, void *data, size_t length)
 {
     struct pollfd channel = {.fd = peer->channel, .events = mine ? POLLOUT : POLLIN};
     double deadline = test_deadline();
 
+    show_order(peer);
     for (size_t done = 0; peer->channel >= 0 && done < length;) {
         char *rest = (char *)data + done;
         ssize_t moved = mine ? send(peer->channel, rest, length - done, MSG_DONTWAIT)
@@ -192,6 +207,7 @@ void test_peer_share(test_peer_t *peer, bool mine, void *data, size_t length)
             peer->worker ? ucp_worker_progress(peer->worker) > 0 : poll(&channel, 1, 100) > 0;
         test_turn(__FILE__, __LINE__, "the other process", deadline, worked);
     }
+    show_order(peer);
 }
 
 void test_peer_barrier(test_peer_t *peer)
@@ -204,5 +220,7 @@ void test_peer_barrier(test_peer_t *peer)
 
 void test_peer_sleep(const test_peer_t *peer)
 {
+    show_order(peer);
     test_peer_barrier(&(test_peer_t){.channel = peer->channel});
+    show_order(peer);
 }
