@@ -174,7 +174,11 @@ void ucp_rendezvous_take_finished(struct ucp_ep *ep, const struct ucp_note *note
 
     if (request != NULL) {
         if (request->path == NULL) {
-            request->path = request->data.place.device != NULL ? "CUDA IPC" : "cross-memory attach";
+            const bool is_near = ep->link->shm.same_process;
+
+            request->path = request->data.place.device != NULL
+                                ? (is_near ? "one copy on the GPU" : "CUDA IPC")
+                                : (is_near ? "one copy" : "cross-memory attach");
         }
         ucp_request_finish(request, (ucs_status_t)note->status);
     }
