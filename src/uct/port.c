@@ -87,12 +87,15 @@ void skiff_port_retire(struct skiff_port *port)
 
 void skiff_port_close(struct skiff_port *port)
 {
+    struct skiff_link *link;
+    struct skiff_link *following;
+
     skiff_service_lock();
     while (port->listener_count > 0) {
         skiff_listener_close(&port->listeners[--port->listener_count]);
     }
-    while (!ucs_list_is_empty(&port->links)) {
-        skiff_link_close(ucs_list_head(&port->links, struct skiff_link, in_port));
+    ucs_list_for_each_safe(link, following, &port->links, in_port) {
+        skiff_link_close(link);
     }
     skiff_timer_cancel(&port->tick);
     skiff_watch_close(&port->sockets);

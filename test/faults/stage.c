@@ -25,6 +25,12 @@ void enter_namespaces(int kinds)
         test_skip("needs root, to make namespaces: %s", strerror(errno));
 }
 
+void mount_over(const char *folder, const char *type, const char *options)
+{
+    if (mount(type, folder, type, 0, options) != 0)
+        test_skip("cannot mount %s on %s: %s", type, folder, strerror(errno));
+}
+
 void become_user(unsigned number)
 {
     const uid_t id = FIRST_USER + number;

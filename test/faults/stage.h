@@ -13,6 +13,7 @@
 
 /* Skips unless this process may make these CLONE_NEW namespaces. New mounts stay private. */
 void enter_namespaces(int kinds);
+void mount_over(const char *folder, const char *type, const char *options);
 /* Skips unless this process is root. Each number is another unprivileged user. */
 void become_user(unsigned number);
 /* Runs shell commands, and skips if this machine cannot. */

@@ -1,11 +1,9 @@
 /* Ranks on one host that are walled off from each other: namespaces, users, /dev/shm and Yama. */
 #include "stage.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -15,12 +13,6 @@ enum {
     OWN_PROC = 1,
     NO_PROC = 2
 };
-
-static void mount_over(const char *folder, const char *type, const char *options)
-{
-    if (mount(type, folder, type, 0, options) != 0)
-        test_skip("cannot mount %s on %s: %s", type, folder, strerror(errno));
-}
 
 /* Both ends. Returns whether the sending end could have stored into the memory directly. */
 static bool put_into_allocated_memory(test_peer_t *peer)
@@ -174,21 +166,22 @@ static void under_yama_only_the_parent_is_named_as_tracer(test_peer_t *peer)
     CHECK_EQ(getppid(), (pid_t)named_tracer);
 }
 
-#define APART(name, kinds)                                                                         \
-    CASE(ranks_in_separate_namespaces_share_memory, SHM | UNOPENED, name, kinds)
-#define OTHER_USER (SHM | UNOPENED | UNCONNECTED)
+#define APART(...)  CASE(ranks_in_separate_namespaces_share_memory, SHM | UNOPENED, __VA_ARGS__)
+#define OTHER_USER  (SHM | UNOPENED | UNCONNECTED)
+#define NO_FALLBACK .skiff_only = "UCX insists on shared memory, and fails"
 
 static const suite_case_t cases[] = {
     APART("ipc", CLONE_NEWIPC),
     APART("mount", CLONE_NEWNS),
     APART("user", CLONE_NEWUSER),
     APART("pid", CLONE_NEWPID),
-    APART("pid-without-proc", CLONE_NEWPID | CLONE_NEWNS | NO_PROC),
+    APART("pid-without-proc", CLONE_NEWPID | CLONE_NEWNS | NO_PROC,
+          .skiff_only = "UCX needs /proc"),
     APART("container", CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | OWN_PROC),
     CASE(killed_ranks_leave_no_shared_memory, BARE),
     CASE(dev_shm_may_be_nearly_full, BARE),
-    CASE(another_user_gets_tcp_and_no_memory, OTHER_USER, "address", BY_ADDRESS),
-    CASE(another_user_gets_tcp_and_no_memory, OTHER_USER, "listener", BY_LISTENER),
+    CASE(another_user_gets_tcp_and_no_memory, OTHER_USER, "address", BY_ADDRESS, NO_FALLBACK),
+    CASE(another_user_gets_tcp_and_no_memory, OTHER_USER, "listener", BY_LISTENER, NO_FALLBACK),
     CASE(under_yama_only_the_parent_is_named_as_tracer, BARE,
          .skiff_only = "UCX lets any process trace it"),
 };

@@ -16,9 +16,12 @@ static pid_t make_hosts(test_peer_t *peer, const char *network)
 {
     pid_t pids[] = {getpid(), getpid()};
 
-    unsetenv("UCX_TLS");
+    /* To UCX these are still one host, on which it would share memory. */
+    if (test_is_skiff())
+        unsetenv("UCX_TLS");
     unsetenv("UCX_NET_DEVICES");
-    enter_namespaces(CLONE_NEWNET);
+    enter_namespaces(CLONE_NEWNET | CLONE_NEWNS);
+    mount_over("/sys", "sysfs", NULL);
     arrange("ip link add name side type veth peer name nowhere\n"
             "for device in lo side nowhere; do ip link set $device up; done");
     test_peer_share(peer, peer->sends, &pids[0], sizeof(pid_t));
@@ -284,16 +287,19 @@ static void completed_sends_outlive_their_worker(test_peer_t *peer)
 #define IMPATIENT .setting = "UCX_TCP_PEER_TIMEOUT=2s", .skiff_only = "UCX has no such timeout"
 
 static const suite_case_t cases[] = {
-    CASE(hosts_find_the_route_that_works, HOSTS, "same-bridge", SAME_BRIDGE),
+    CASE(hosts_find_the_route_that_works, HOSTS, "same-bridge", SAME_BRIDGE,
+         .skiff_only = "UCX finds the peer unreachable"),
     CASE(hosts_find_the_route_that_works, HOSTS, "overlay", OVERLAY),
     CASE(hosts_find_the_route_that_works, HOSTS, "no-carrier", NO_CARRIER),
-    CASE(hosts_find_the_route_that_works, HOSTS, "black-hole", BLACK_HOLE),
+    CASE(hosts_find_the_route_that_works, HOSTS, "black-hole", BLACK_HOLE,
+         .skiff_only = "UCX blocks"),
     CASE(hosts_find_the_route_that_works, HOSTS, "ipv6-only", IPV6_ONLY),
     CASE(another_worker_at_the_address_gets_nothing, HOSTS, .setting = "UCX_TCP_PORT_RANGE=5000",
          .skiff_only = "UCX does not check who answers"),
     CASE(loopback_is_not_tried_between_hosts, HOSTS | UNCONNECTED,
-         .skiff_only = "UCX shares memory across network namespaces"),
-    CASE(workers_listen_only_where_they_are_told, HOSTS, .setting = "UCX_TCP_PORT_RANGE=5000-5001"),
+         .skiff_only = "UCX takes two network namespaces for one host"),
+    CASE(workers_listen_only_where_they_are_told, HOSTS, .setting = "UCX_TCP_PORT_RANGE=5000-5001",
+         .skiff_only = "UCX blocks when the range is used up"),
     CASE(cut_link_ends_endpoints_in_every_state, HOSTS | UNCONNECTED | WAKEUP, "dropped", DROPPED,
          IMPATIENT),
     CASE(cut_link_ends_endpoints_in_every_state, HOSTS | UNCONNECTED | WAKEUP | PEER_ERRORS,

@@ -369,18 +369,18 @@ static void descriptors_in_flight_only_delay_a_connection(test_peer_t *peer)
     check_path(peer->ep, "/memory");
 }
 
+#define ROLE(function, name, role)                                                                 \
+    CASE(function, PAIRS | UNOPENED, name, role, .skiff_only = "UCX aborts")
 #define EVERY_ROLE(function)                                                                       \
-    CASE(function, PAIRS | UNOPENED, "dialler", DIALLER),                                          \
-        CASE(function, PAIRS | UNOPENED, "answerer", ANSWERER),                                    \
-        CASE(function, PAIRS | UNOPENED, "client", CLIENT),                                        \
-        CASE(function, PAIRS | UNOPENED, "server", SERVER)
+    ROLE(function, "dialler", DIALLER), ROLE(function, "answerer", ANSWERER),                      \
+        ROLE(function, "client", CLIENT), ROLE(function, "server", SERVER)
 
 static const suite_case_t cases[] = {
     EVERY_ROLE(any_one_call_may_fail),
     EVERY_ROLE(memory_may_run_out_at_any_allocation),
     EVERY_ROLE(descriptors_may_be_few),
     EVERY_ROLE(address_space_may_be_small),
-    CASE(file_size_may_be_limited, SHM | UNOPENED),
+    CASE(file_size_may_be_limited, SHM | UNOPENED, .skiff_only = "UCX is killed by SIGXFSZ"),
     CASE(descriptors_in_flight_only_delay_a_connection, SHM | UNOPENED, "dialler", DIALLER),
     CASE(descriptors_in_flight_only_delay_a_connection, SHM | UNOPENED, "answerer", ANSWERER),
 };

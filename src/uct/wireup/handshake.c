@@ -140,7 +140,7 @@ bool skiff_greeting_send(struct skiff_link *link, enum skiff_greeting_type type,
 /* Returns an errno value: EAGAIN until the greeting is whole, and then 0. */
 static int receive_greeting(struct skiff_handshake *handshake, int fd)
 {
-    union descriptor_space space;
+    union descriptor_space space = {{0}};
     struct iovec bytes = {(char *)&handshake->in + handshake->in_length,
                           sizeof(handshake->in) - handshake->in_length};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
