@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <regex.h>
+#include <uct/api/uct.h>
 
 static ucp_config_t *read_config(const char *prefix)
 {
@@ -201,8 +202,16 @@ static void version_is_at_least_that_of_the_header(test_peer_t *peer)
 
 static void lower_libraries_are_found_through_upper_handles(test_peer_t *peer)
 {
+    __typeof__(&uct_query_components) query =
+        dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "uct_query_components");
+    uct_component_h *components;
+    unsigned count = 0;
+
     (void)peer;
-    CHECK(dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "uct_query_components") != NULL);
+    CHECK(query != NULL);
+    CHECK_OK(query(&components, &count));
+    CHECK(count > 0);
+    uct_release_component_list(components);
     CHECK(dlsym(dlopen("libucs.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucm_set_event_handler") != NULL);
 }
 

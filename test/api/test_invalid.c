@@ -158,9 +158,10 @@ static void damaged_keys_are_refused(test_peer_t *peer)
         ucp_mem_h memh = map_memory(peer->context, allocate ? NULL : peer, 8,
                                     allocate ? UCP_MEM_MAP_ALLOCATE : 0);
         void *key;
-        size_t length;
+        size_t length = 0;
 
         CHECK_OK(ucp_rkey_pack(peer->context, memh, &key, &length));
+        CHECK(length > 0);
         damage(peer, key, length, 1024, unpack_key);
         ucp_rkey_buffer_release(key);
         CHECK_OK(ucp_mem_unmap(peer->context, memh));
