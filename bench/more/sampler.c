@@ -70,6 +70,21 @@ static double read_seconds(const char *text, double least)
     return value;
 }
 
+/* Such CPUs come last, since two threads of one core flatter shared memory. */
+static bool is_second_thread(unsigned cpu)
+{
+    char text[96];
+
+    snprintf(text, sizeof(text), "/sys/devices/system/cpu/cpu%u/topology/thread_siblings_list",
+             cpu);
+    FILE *file = fopen(text, "re");
+    if (file == NULL)
+        return false;
+    bool second = fgets(text, sizeof(text), file) != NULL && strtoul(text, NULL, 10) != cpu;
+    fclose(file);
+    return second;
+}
+
 void read_command_line(int argc, char **argv, const char *purpose)
 {
     static const struct option known[] = {
@@ -103,9 +118,10 @@ void read_command_line(int argc, char **argv, const char *purpose)
     patterns = argv + optind;
     if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
         quit("cannot list the CPUs: %s", strerror(errno));
-    for (unsigned cpu = 0; *chosen_cpus == '\0' && cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed))
-            cpus[cpus_known++] = cpu;
+    for (int later = 0; *chosen_cpus == '\0' && later < 2; later++)
+        for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (CPU_ISSET(cpu, &allowed) && is_second_thread(cpu) == later)
+                cpus[cpus_known++] = cpu;
     while (*chosen_cpus != '\0' && cpus_known < CPU_SETSIZE)
         cpus[cpus_known++] = take_number(&chosen_cpus);
     setenv("UCX_NET_DEVICES", "lo", 0);
