@@ -29,7 +29,6 @@ void skiff_lock_init(struct skiff_lock *lock, bool many_threads);
 bool skiff_lock_borrow(struct skiff_lock *lock);
 void skiff_lock_return(struct skiff_lock *lock);
 
-
 void skiff_lock_enter_slowly(struct skiff_lock *lock);
 void skiff_lock_leave_slowly(struct skiff_lock *lock);
 

@@ -24,6 +24,7 @@ struct skiff_cuda_calls skiff_cuda;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_loaded;
+static const char *missing; /* a call that the driver lacks */
 static const _Atomic uint64_t *epoch;
 static struct skiff_cuda_context *_Atomic contexts;
 static _Atomic CUcontext primaries[DEVICES_MAX];
@@ -31,18 +32,14 @@ static _Thread_local CUstreamCaptureMode callers_capture_mode;
 
 static bool load(int flags)
 {
-    const char *missing = NULL;
     void *library;
 
     pthread_mutex_lock(&lock);
     if (!is_loaded && (library = dlopen("libcuda.so.1", RTLD_LAZY | flags)) != NULL) {
         SKIFF_CUDA_CALLS(LOAD_CALL)
-        if (missing != NULL) {
-            ucs_warn("the CUDA driver lacks %s, so GPU memory cannot be used: Skiff needs a "
-                     "driver for CUDA 12.1 or later",
-                     missing);
-        } else {
-            *(void **)&skiff_cuda.record_context = dlsym(library, "cuCtxRecordEvent");
+        *(void **)&skiff_cuda.record_context = dlsym(library, "cuCtxRecordEvent");
+        /* An old driver can still tell us what is GPU memory, which we then refuse. */
+        if (skiff_cuda.cuPointerGetAttributes != NULL && skiff_cuda.cuGetErrorName != NULL) {
             epoch = skiff_ucm_driver_epoch();
             skiff_host_pages_follow(epoch);
             is_loaded = true;
@@ -106,7 +103,8 @@ static bool is_alive(const struct skiff_cuda_context *context)
 {
     unsigned long long id;
 
-    return skiff_cuda.cuCtxGetId(context->handle, &id) == CUDA_SUCCESS && id == context->id;
+    return missing == NULL && skiff_cuda.cuCtxGetId(context->handle, &id) == CUDA_SUCCESS &&
+           id == context->id;
 }
 
 bool skiff_cuda_enter(struct skiff_device *device)
@@ -190,6 +188,10 @@ struct skiff_device *skiff_cuda_device(CUcontext handle, int ordinal)
     unsigned long long id;
     CUdevice device;
 
+    if (ucs_unlikely(missing != NULL)) {
+        ucs_error("the CUDA driver lacks %s: GPU memory needs one for CUDA 12.1 or later", missing);
+        return NULL;
+    }
     if (handle == NULL) {
         handle = *primary;
     }
