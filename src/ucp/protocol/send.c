@@ -7,7 +7,8 @@
 
 enum {
     /* Rendezvous pays once a process can read the other's memory; else it only saves memory. */
-    ATTACH_FROM = 64 * 1024,
+    ATTACH_FROM = 12 * 1024 + 1,
+    ATTACH_FROM_ON_AMD = 64 * 1024, /* whose cores pass cache lines over twice as fast */
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 
@@ -20,6 +21,16 @@ enum {
     SENDS_AHEAD = 128,
 };
 
+static size_t attach_threshold(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_is("amd")) {
+        return ATTACH_FROM_ON_AMD;
+    }
+#endif
+    return ATTACH_FROM;
+}
+
 static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_data *data)
 {
     const size_t setting = ep->worker->context->rendezvous_from;
@@ -30,7 +41,7 @@ static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_dat
     if (data->place.device != NULL) {
         return ucp_gpu_can_share(ep, data) ? 1 : STREAM_FROM;
     }
-    return ep->link->shm.can_attach && data->layout == UCP_DATATYPE_CONTIG ? ATTACH_FROM
+    return ep->link->shm.can_attach && data->layout == UCP_DATATYPE_CONTIG ? attach_threshold()
                                                                            : STREAM_FROM;
 }
 

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 enum {
-    SHARED_FROM = 24 * 1024, /* below this, a second system call costs more than it saves */
+    SHARED_FROM = 40 * 1024, /* below this, a second system call costs more than it saves */
     CHUNK_BYTES = 512 * 1024,
     MOST_CHUNKS = 4096,
     SYSTEM_CALL_BYTES = 1 << 30,
