@@ -60,7 +60,8 @@ static void say_ready(struct ucp_request *request, bool may_share)
 
 static bool is_sending(const struct ucp_ep *ep)
 {
-    return ucs_list_head(&ep->requests, struct ucp_request, in_owner)->operation == UCP_OP_SEND;
+    return !ucs_list_is_empty(&ep->requests) &&
+           ucs_list_head(&ep->requests, struct ucp_request, in_owner)->operation == UCP_OP_SEND;
 }
 
 static bool start_pull(struct ucp_request *request, const struct skiff_offer *offer)
