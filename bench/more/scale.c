@@ -264,6 +264,9 @@ static void match(void)
     queue = bench_allocate(self.size * sizeof(*queue));
     for (uint64_t number = 0; number < self.size; number++)
         (posted ? post : deliver)(number);
+    /* A library may build an index when it first sees a mask. */
+    for (int i = 0; i < 32; i++)
+        (posted ? match_posted : match_unexpected)();
     job_time(self.job->suffixes[0], posted ? match_posted : match_unexpected, 1, 0);
 }
 
