@@ -6,8 +6,7 @@ library_dirs = src/ucm src/ucs src/uct src/ucp contrib/consumers
 tool_dirs = src/tools
 internal_test_dirs = test/unit test/model test/fuzz test/abi test/tools test/apps/profiling \
                      test/apps/iodemo
-# These build on test/api.
-late_test_dirs = test/faults test/sabotage
+sabotage_dirs = test/sabotage
 endif
 
 # Programs that have no probes, and so need the headers of UCX 1.22.
@@ -16,8 +15,8 @@ current_dirs = bench/more examples test/python
 endif
 
 SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim bench \
-          $(current_dirs) $(internal_test_dirs) test/apps test/api $(late_test_dirs) \
-          test/build test/clients
+          $(current_dirs) $(internal_test_dirs) test/apps test/api test/faults \
+          $(sabotage_dirs) test/build test/clients
 
 EXTRA_DIST = autogen.sh LICENSE README.md docs examples/consumer examples/pytorch \
              contrib/quickstart contrib/configure-release contrib/configure-release-mt \

@@ -82,7 +82,9 @@ def conformance(library, tests):
         for case in cases:
             if case.verdict != "PASS":
                 where = f"{test} {case.name}: " if case.verdict == "FAIL" else ""
-                reasons[f"{case.verdict}: {where}{case.reason}"] += 1
+                # There are dozens of ways in which UCX differs; junit.xml has each.
+                reason = re.sub("(only Skiff promises this):.*", r"\1", case.reason)
+                reasons[f"{case.verdict}: {where}{reason}"] += 1
     rows["Total"] = [case for cases in tests.values() for case in cases]
     lines = [f"# Conformance of {library}", ""]
     lines.append(f"| {'Cases':38} |" + "".join(f" {column:5} |" for column in COLUMNS))
