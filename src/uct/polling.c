@@ -15,6 +15,9 @@ enum {
     READ_WITHOUT_ASKING = 2, /* for so few sockets, a read is cheaper than epoll and a read */
 };
 
+/* Waiting this long before a sleep at most doubles its cost, and often saves it. */
+#define WAKE_UP_COST (10 * SKIFF_MICROSECOND)
+
 static void heat(struct skiff_link *link)
 {
     link->idle_rounds = 0;
@@ -98,9 +101,8 @@ void skiff_port_cool(struct skiff_port *port)
     skiff_port_sweep(port);
 }
 
-static bool has_input(const struct skiff_port *port)
+static bool has_ring_input(const struct skiff_port *port)
 {
-    struct pollfd sockets = {.fd = port->sockets.fd, .events = POLLIN};
     const struct skiff_link *link;
 
     ucs_list_for_each(link, &port->hot, in_hot) {
@@ -108,7 +110,39 @@ static bool has_input(const struct skiff_port *port)
             return true;
         }
     }
-    return skiff_load(&port->doorbell->rung) != 0 ||
+    return skiff_load(&port->doorbell->rung) != 0;
+}
+
+/* Whether a ring has been busy since the last sleep, so that more is likely to follow. */
+static bool expects_ring_input(const struct skiff_port *port)
+{
+    const struct skiff_link *link;
+
+    ucs_list_for_each(link, &port->hot, in_hot) {
+        if (link->shares_memory && !skiff_load(&link->shm.mine->wants_doorbell)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool gets_ring_input_soon(const struct skiff_port *port)
+{
+    const uint64_t deadline = skiff_now() + WAKE_UP_COST;
+
+    while (!has_ring_input(port)) {
+        if (skiff_now() > deadline) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool has_input(const struct skiff_port *port)
+{
+    struct pollfd sockets = {.fd = port->sockets.fd, .events = POLLIN};
+
+    return has_ring_input(port) ||
            (skiff_load(&port->attention) & (SKIFF_ATTENTION_NEWS | SKIFF_ATTENTION_SERVED)) ||
            (skiff_load(&port->socket_count) != 0 && poll(&sockets, 1, 0) > 0);
 }
@@ -118,7 +152,8 @@ ucs_status_t skiff_port_arm(struct skiff_port *port)
     struct skiff_link *link;
     eventfd_t signals;
 
-    if (eventfd_read(port->wake_fd, &signals) == 0) {
+    if ((expects_ring_input(port) && gets_ring_input_soon(port)) ||
+        eventfd_read(port->wake_fd, &signals) == 0) {
         return UCS_ERR_BUSY;
     }
     ucs_list_for_each(link, &port->hot, in_hot) {
