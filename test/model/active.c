@@ -107,6 +107,7 @@ static ucs_status_t handle(void *argument, const void *header, size_t header_len
         return UCS_OK;
     }
     check_arrival(&message, param);
+    rank_play_in_callback();
     if (!(param->recv_attr & (UCP_AM_RECV_ATTR_FLAG_RNDV | UCP_AM_RECV_ATTR_FLAG_DATA)) ||
         pick(8) == 0)
         return UCS_OK;

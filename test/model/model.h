@@ -32,6 +32,7 @@ enum variant_flag {
     GPU = 1 << 2,
     PEER_ERRORS = 1 << 3,
     MULTI = 1 << 4,
+    DESTROYS = 1 << 5, /* a victim first destroys its worker, with all that is under way */
 };
 
 typedef struct {
@@ -96,8 +97,8 @@ typedef struct {
     double stop_time;
     atomic_uint rounds;
     atomic_uint arrived[RANKS];
-    int bells[RANKS]; /* eventfds that end a sleep in a barrier */
-    card_t cards[RANKS];
+    int bells[RANKS];       /* eventfds that end a sleep in a barrier */
+    card_t cards[2][RANKS]; /* by round: a slow rank must not find the victim's successor */
     slot_t slots[RANKS][RANKS][REGIONS][SLOTS]; /* by initiator and target */
     _Atomic uint64_t operations, failures, bytes;
 } board_t;
@@ -197,6 +198,8 @@ void operations_close(void);
 /* Progresses, and sleeps if there is nothing to do. Fails past the deadline. */
 void rank_turn(const char *awaited, double deadline);
 void rank_wait(const operation_t *operation);
+/* Often plays the next few steps, as a callback may call almost anything. */
+void rank_play_in_callback(void);
 void rank_main(board_t *board, int rank, unsigned first_round);
 
 #define TURN_UNTIL(condition)                                                                      \

@@ -77,6 +77,7 @@ void operations_open(void)
 
 void operations_close(void)
 {
+    CHECK_EQ(0, open_generic_states);
     ucp_dt_destroy(generic_type);
 }
 
@@ -222,6 +223,7 @@ static void on_end(void *request, ucs_status_t status, void *argument)
     CHECK(pthread_equal(own_thread, pthread_self()));
     CHECK(request == operation->request);
     end(operation, status);
+    rank_play_in_callback();
 }
 
 static void on_length(void *request, ucs_status_t status, size_t length, void *argument)

@@ -16,6 +16,9 @@ enum {
 };
 
 rank_t self;
+static int next_step;
+static bool may_nest;
+static holdings_t at_start;
 
 static TEST_NORETURN void fail_waiting(const char *how, const char *awaited)
 {
@@ -28,15 +31,21 @@ static TEST_NORETURN void fail_waiting(const char *how, const char *awaited)
                    operation->kind, operation->capacity, channel ? channel->peer : NOBODY,
                    channel ? channel->epoch : 0);
     }
+    sleep(2); /* the other ranks say what they wait for, before our end disturbs them */
     FAIL("%s while waiting for %s", how, awaited);
 }
 
 static void sleep_until_event(const char *awaited, double deadline)
 {
     struct pollfd events[] = {{.events = POLLIN}, {self.board->bells[self.rank], POLLIN, 0}};
-    const ucs_status_t status = ucp_worker_arm(self.worker);
+    const uint64_t clock = self.clock;
     eventfd_t rings;
 
+    operations_poll();
+    const ucs_status_t status = ucp_worker_arm(self.worker);
+    /* The first attempt may have found only the signal that ended the last sleep. */
+    if (self.clock != clock && (status == UCS_OK || ucp_worker_arm(self.worker) == UCS_OK))
+        FAIL("a request ended, yet progress reported nothing and the worker could be armed");
     if (status == UCS_ERR_BUSY)
         return;
     CHECK_OK(status);
@@ -96,6 +105,7 @@ static void on_failure(void *argument, ucp_ep_h ep, ucs_status_t status)
         FAIL("a false or repeated alarm about rank %d in epoch %d: %s", channel->peer,
              channel->epoch, ucs_status_string(status));
     channel->has_failed = true;
+    rank_play_in_callback();
 }
 
 static void open_channel(channel_t *channel)
@@ -131,6 +141,15 @@ static void pause_a_while(void)
         ucp_worker_progress(self.worker);
 }
 
+static void progress_with_nested_steps(void)
+{
+    may_nest = true;
+    for (size_t turns = 1 + pick(4); turns > 0; turns--)
+        ucp_worker_progress(self.worker);
+    may_nest = false;
+    operations_poll();
+}
+
 static void play(const step_t *step)
 {
     channel_t *channel = channel_of(step);
@@ -158,9 +177,7 @@ static void play(const step_t *step)
         rma_flush(pick(2) ? channel : NULL);
         break;
     case PROGRESS:
-        for (size_t turns = 1 + pick(4); turns > 0; turns--)
-            ucp_worker_progress(self.worker);
-        operations_poll();
+        progress_with_nested_steps();
         break;
     case PAUSE:
         pause_a_while();
@@ -183,6 +200,49 @@ static void die_soon(void)
 
     CHECK_EQ(0, timer_create(CLOCK_MONOTONIC, &event, &timer));
     CHECK_EQ(0, timer_settime(timer, 0, &delay, NULL));
+}
+
+static void destroy_keys(void)
+{
+    for (int peer = 0; peer < RANKS; peer++) {
+        for (int i = 0; i < EPOCHS * REGIONS; i++)
+            ucp_rkey_destroy(self.channels[peer][i / REGIONS].keys[i % REGIONS]);
+    }
+}
+
+static void close_worker(void)
+{
+    ucp_worker_destroy(self.worker);
+    destroy_keys();
+    operations_close();
+    rma_close();
+    ucp_cleanup(self.context);
+    CHECK_EQ(at_start.descriptors, holdings_now().descriptors);
+    CHECK_EQ(at_start.mappings, holdings_now().mappings);
+}
+
+static bool is_mine(const step_t *step)
+{
+    return step->rank == self.rank || (step->kind == RECONNECT && step->peer == self.rank);
+}
+
+void rank_play_in_callback(void)
+{
+    const unsigned waiting_kinds = 1 << PUT | 1 << GET | 1 << ATOMIC | 1 << PROGRESS | 1 << PAUSE;
+
+    if (!may_nest)
+        return;
+    may_nest = false;
+    while (next_step < STEPS && next_step != self.script.fatal_step && pick(8) != 0) {
+        const step_t *step = &self.script.steps[next_step];
+
+        if (is_mine(step) && (waiting_kinds >> step->kind & 1))
+            break;
+        next_step++;
+        if (is_mine(step))
+            play(step);
+    }
+    may_nest = true;
 }
 
 /* Posted receives may stay, until nothing more can come. */
@@ -217,12 +277,17 @@ static void play_round(void)
 {
     const script_t *script = &self.script;
 
-    for (int i = 0; i < STEPS; i++) {
-        const step_t *step = &script->steps[i];
+    for (next_step = 0; next_step < STEPS;) {
+        const bool is_fatal = script->victim == self.rank && script->fatal_step == next_step;
+        const step_t *step = &script->steps[next_step++];
 
-        if (script->victim == self.rank && script->fatal_step == i)
+        if (is_fatal && has(DESTROYS)) {
+            close_worker();
+            raise(SIGKILL);
+        }
+        if (is_fatal)
             die_soon();
-        if (step->rank == self.rank || (step->kind == RECONNECT && step->peer == self.rank))
+        if (is_mine(step))
             play(step);
     }
     rma_flush(NULL);
@@ -243,15 +308,13 @@ static void play_round(void)
 /* The last epoch of one round is the first of the next. */
 static void prepare_round(unsigned round)
 {
+    destroy_keys();
     for (int peer = 0; peer < RANKS; peer++) {
         ucp_ep_h ep = self.channels[peer][self.script.last_epoch[self.rank][peer]].ep;
 
         for (int epoch = 0; epoch < EPOCHS; epoch++) {
-            channel_t *channel = &self.channels[peer][epoch];
-
-            for (int region = 0; region < REGIONS; region++)
-                ucp_rkey_destroy(channel->keys[region]);
-            *channel = (channel_t){peer, epoch, epoch == 0 ? ep : NULL, .last_active_message = -1};
+            self.channels[peer][epoch] =
+                (channel_t){peer, epoch, epoch == 0 ? ep : NULL, .last_active_message = -1};
         }
     }
     self.round = round;
@@ -269,13 +332,14 @@ static bool begin_round(unsigned round)
     prepare_round(round);
     if (self.rank == 0 && round > 2 && test_now() > board->stop_time && round <= board->rounds)
         board->rounds = round - 1;
+    board->cards[round % 2][self.rank] = self.cards[self.rank];
     arrive(2 * round);
     TURN_UNTIL(all_have_reached(2 * round));
     if (round > board->rounds)
         return false;
     for (int peer = 0; peer < RANKS; peer++) {
         if (self.channels[peer][0].ep == NULL) {
-            self.cards[peer] = board->cards[peer];
+            self.cards[peer] = board->cards[round % 2][peer];
             open_channel(&self.channels[peer][0]);
         }
     }
@@ -326,10 +390,9 @@ void rank_main(board_t *board, int rank, unsigned first_round)
     self.rank = rank;
     if (has(GPU))
         test_gpu_start();
-    const holdings_t at_start = holdings_now();
+    at_start = holdings_now();
     open_worker(&self.cards[rank]);
     const holdings_t when_new = holdings_now();
-    board->cards[rank] = self.cards[rank];
     for (unsigned round = first_round; begin_round(round); round++)
         play_round();
 
@@ -337,10 +400,5 @@ void rank_main(board_t *board, int rank, unsigned first_round)
     expect_no_leak(when_new);
     arrive(2 * self.round + 1);
     TURN_UNTIL(all_have_reached(2 * self.round + 1));
-    ucp_worker_destroy(self.worker);
-    operations_close();
-    rma_close();
-    ucp_cleanup(self.context);
-    CHECK_EQ(at_start.descriptors, holdings_now().descriptors);
-    CHECK_EQ(at_start.mappings, holdings_now().mappings);
+    close_worker();
 }

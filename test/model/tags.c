@@ -121,7 +121,8 @@ void tag_cancel(bool all)
         operation_t *receive = self.operations[i];
 
         if (receive->kind == TAG_RECEIVE && receive->request != NULL && (all || pick(8) == 0)) {
-            receive->cancelled_at = ++self.clock;
+            if (receive->cancelled_at == 0)
+                receive->cancelled_at = ++self.clock;
             ucp_request_cancel(self.worker, receive->request);
         }
     }

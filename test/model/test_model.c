@@ -25,6 +25,7 @@ static const variant_t variants[] = {
     {"shm/sleep/rendezvous", "all", "1M", "100", SLEEPS},
     {"shm/kill", "all", "1M", "auto", KILLS | PEER_ERRORS},
     {"shm/sleep/kill", "all", "128M", "auto", KILLS | SLEEPS},
+    {"shm/destroy", "all", "1M", "auto", KILLS | DESTROYS},
     {"no-cma", NO_CMA, "128M", "auto", PEER_ERRORS},
     {"no-cma/sleep/small-budget", NO_CMA, "64K", "auto", SLEEPS},
     {"no-cma/kill", NO_CMA, "1M", "auto", KILLS},
@@ -33,15 +34,17 @@ static const variant_t variants[] = {
     {"tcp/sleep/rendezvous", "tcp", "1M", "100", SLEEPS | MULTI},
     {"tcp/kill", "tcp", "1M", "auto", KILLS | PEER_ERRORS},
     {"tcp/sleep/kill", "tcp", "128M", "auto", KILLS | SLEEPS},
+    {"tcp/sleep/destroy", "tcp", "1M", "auto", KILLS | DESTROYS | SLEEPS},
     {"gpu/shm", "all", "128M", "auto", GPU},
     {"gpu/shm/sleep/small-budget", "all", "64K", "auto", GPU | SLEEPS},
     {"gpu/no-ipc", "sm,self,cuda_copy", "1M", "auto", GPU | PEER_ERRORS},
     {"gpu/tcp/sleep", "tcp,cuda", "1M", "auto", GPU | SLEEPS},
     {"gpu/shm/kill", "all", "1M", "auto", GPU | KILLS | PEER_ERRORS},
+    {"gpu/shm/destroy", "all", "1M", "auto", GPU | KILLS | DESTROYS},
 };
 
 static unsigned rounds = 12;
-static double seconds = 2;
+static double seconds = 1;
 
 static pid_t start_rank(board_t *board, int rank, unsigned first_round)
 {
