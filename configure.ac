@@ -69,6 +69,14 @@ AS_IF([test "$enable_werror" = yes], [CFLAGS="$CFLAGS -Wall -Wextra -Werror"])
 AC_SUBST([LIBRARY_LDFLAGS])
 AM_SUBST_NOTMAKE([LIBRARY_LDFLAGS])
 
+# Recipes name these folders in full, but pkg-config can move only what starts with ${prefix}.
+m4_foreach_w([skiff_folder], [exec_prefix libdir includedir], [
+    AS_CASE([$skiff_folder], [NONE], [relative='${prefix}'],
+        ["$prefix"|"$prefix"/*], [relative='${prefix}'${skiff_folder[#]"$prefix"}],
+        [relative=$skiff_folder])
+    AC_SUBST([pc_]skiff_folder, [$relative])
+])
+
 AC_CONFIG_FILES([
     Makefile
     src/ucm/Makefile src/ucs/Makefile src/uct/Makefile src/ucp/Makefile

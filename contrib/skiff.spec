@@ -39,7 +39,7 @@ Skiff in place of UCX with LD_LIBRARY_PATH=%{skiff_prefix}/lib.
 
 %install
 %make_install
-find %{buildroot} -name '*.la' -delete
+find %{buildroot} \( -name '*.la' -o -name 'libskiff_*.a' \) -delete
 mkdir -p %{buildroot}%{_bindir}
 ln -sr %{buildroot}%{skiff_prefix}/bin/skiff* %{buildroot}%{_bindir}
 
