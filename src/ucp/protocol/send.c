@@ -13,7 +13,7 @@ enum {
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 
     RING_CHUNK = 8192 - 8, /* the receiver copies one frame out while we copy the next in */
-    BULK_FROM = 8192,
+    BULK_FROM = 32 * 1024, /* below this, a copy is cheaper than a system call of its own */
 
     /* Payload on a GPU goes through pinned memory, this far ahead of the link. */
     STAGE_BYTES = 512 * 1024,

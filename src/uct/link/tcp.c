@@ -20,8 +20,9 @@ enum {
     WORD = sizeof(uint64_t),
     BUFFER_BYTES = 64 * 1024,
     BULK_MAX = 4 << 20, /* other frames wait behind a bulk frame */
-    /* A read that may hit a bulk frame takes little, since those bytes are copied twice. */
-    CAUTIOUS_READ = 4096,
+    /* A read that may hit a bulk frame takes less, since those bytes are copied twice. */
+    CAUTIOUS_READ = 33 * 1024,
+    DIRECT_READ_FROM = 4096,
 };
 
 static size_t padded(size_t length)
@@ -211,7 +212,7 @@ static bool next_bulk_piece(struct skiff_link *link, struct skiff_frame *frame)
 
     frame->type = tcp->bulk_type;
     frame->length = 0;
-    if (tcp->in.start == tcp->in.end && link->landing_length >= CAUTIOUS_READ) {
+    if (tcp->in.start == tcp->in.end && link->landing_length >= DIRECT_READ_FROM) {
         frame->data = link->landing;
         frame->length =
             read_in(link, link->landing, ucs_min(link->landing_length, tcp->bulk_to_receive));
