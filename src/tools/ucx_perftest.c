@@ -78,9 +78,10 @@ static void print_names(bool as_rule)
     for (unsigned i = 0; i < session.batch_count; i++)
         length +=
             printf(session.csv ? "%s%s," : "%s%s", i == 0 || session.csv ? "" : "/", names[i]);
-    printf("%s", !as_rule ? " " : length < (int)strlen(RULE) ? &RULE[length] : "");
     if (as_rule)
-        putchar('\n');
+        puts(length < (int)strlen(RULE) ? &RULE[length] : "");
+    else
+        putchar(' ');
 }
 
 /* Across a link, an iteration of a ping-pong is two messages. */
