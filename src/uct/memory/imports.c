@@ -77,12 +77,18 @@ static void close_later(struct skiff_import *import)
     pthread_mutex_unlock(&closer.lock);
 }
 
-static void drop(struct skiff_copier *copier, struct skiff_import *import)
+/* The copies that follow a look-up share one launch. */
+static bool is_in_use(const struct skiff_import *import)
 {
     const struct skiff_lane *lane = import->key.lane;
 
-    /* The copies that follow a look-up share one launch. The next review comes back to this. */
-    if (lane->ended <= import->first_copy && lane->ended != lane->submitted) {
+    return lane->ended <= import->first_copy && lane->ended != lane->submitted;
+}
+
+/* One that is in use stays, and the next review comes back to it. */
+static void drop(struct skiff_copier *copier, struct skiff_import *import)
+{
+    if (is_in_use(import)) {
         return;
     }
     HASH_DELETE(hh, copier->imports, import);
@@ -93,17 +99,20 @@ static void drop(struct skiff_copier *copier, struct skiff_import *import)
     }
 }
 
-static void make_room(struct skiff_copier *copier)
+static bool make_room(struct skiff_copier *copier)
 {
-    struct skiff_import *import;
-    struct skiff_import *following;
+    struct skiff_import *oldest = copier->imports;
 
-    HASH_ITER(hh, copier->imports, import, following) {
-        if (HASH_COUNT(copier->imports) < IMPORTS_MAX) {
-            return;
-        }
-        drop(copier, import);
+    if (HASH_COUNT(copier->imports) < IMPORTS_MAX) {
+        return true;
     }
+    while (oldest != NULL && is_in_use(oldest)) {
+        oldest = oldest->hh.next;
+    }
+    if (oldest != NULL) {
+        drop(copier, oldest);
+    }
+    return oldest != NULL;
 }
 
 void *skiff_import(struct skiff_copier *copier, struct skiff_device *device, uint64_t peer,
@@ -115,14 +124,14 @@ void *skiff_import(struct skiff_copier *copier, struct skiff_device *device, uin
 
     HASH_FIND(hh, copier->imports, &key, sizeof(key), import);
     if (ucs_unlikely(import == NULL)) {
-        make_room(copier);
-        if (key.lane == NULL || HASH_COUNT(copier->imports) >= IMPORTS_MAX ||
+        if (key.lane == NULL || !make_room(copier) ||
             (import = calloc(1, sizeof(*import))) == NULL) {
             return NULL;
         }
         import->key = key;
         import->device = device;
         import->owners_base = offer->base;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that uthash moves the head on. */
         HASH_ADD(hh, copier->imports, key, sizeof(key), import);
         if (import->hh.tbl == NULL) {
             free(import);
