@@ -198,6 +198,11 @@ static struct ucp_recv_desc *next_to_handle(struct ucp_worker *worker)
     return NULL;
 }
 
+bool ucp_am_awaits_poll(struct ucp_worker *worker)
+{
+    return next_to_handle(worker) != NULL;
+}
+
 unsigned ucp_am_progress(struct ucp_worker *worker)
 {
     struct ucp_recv_desc *message;
@@ -206,6 +211,13 @@ unsigned ucp_am_progress(struct ucp_worker *worker)
     for (; (message = next_to_handle(worker)) != NULL; count++) {
         const struct ucp_am_handler *handler = handler_of(worker, message->envelope.key);
 
+        /* The program may be about to set one, on seeing a request that this poll ends. */
+        if (handler == NULL && !message->has_waited) {
+            ucs_list_for_each(message, &worker->active_messages, unexpected.in_order) {
+                message->has_waited = true;
+            }
+            return count + 1;
+        }
         ucs_list_del(&message->unexpected.in_order);
         if (handler == NULL) {
             ucs_warn("dropped an active message for id %u, which has no handler",

@@ -228,6 +228,33 @@ static void message_for_a_removed_handler_is_dropped(test_peer_t *peer)
     CHECK_EQ(0, inbox.count);
 }
 
+static ucs_status_t count_message(void *arg, const void *header UCS_V_UNUSED,
+                                  size_t header_length UCS_V_UNUSED, void *data UCS_V_UNUSED,
+                                  size_t length UCS_V_UNUSED,
+                                  const ucp_am_recv_param_t *param UCS_V_UNUSED)
+{
+    ((inbox_t *)arg)->count++;
+    return UCS_OK;
+}
+
+/* Programs set a handler once a request has ended, and one poll may bring both. */
+static void handler_may_be_set_just_after_the_poll_that_brought_its_message(test_peer_t *peer)
+{
+    inbox_t inbox = {0};
+
+    round_trip(peer);
+    message_t *before = start_receive(peer, 5, 8);
+    test_peer_sleep(peer);
+    finish_send(peer, start_send(peer, 5, 8));
+    if (peer->sends)
+        send_active(peer, 3, 0, 8, 1, 0);
+    test_peer_sleep(peer);
+    finish_receive(peer, before);
+    set_handler(peer->worker, 3, 0, count_message, &inbox);
+    PROGRESS_UNTIL(peer->worker, !peer->receives || inbox.count == 1);
+    test_peer_barrier(peer);
+}
+
 static ucs_status_t older_handler(void *arg, void *data, size_t length, ucp_ep_h reply_ep,
                                   unsigned flags)
 {
@@ -271,6 +298,8 @@ static const suite_case_t cases[] = {
     CASE(unwanted_rendezvous_still_completes_the_send, LINKS),
     CASE(reply_endpoint_is_the_users_own, LINKS),
     CASE(message_for_a_removed_handler_is_dropped, LINKS),
+    CASE(handler_may_be_set_just_after_the_poll_that_brought_its_message, SHM,
+         .skiff_only = "UCX drops the message"),
     CASE(older_send_arrives_whole_at_any_size, LINKS),
 };
 

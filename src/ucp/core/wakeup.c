@@ -72,9 +72,9 @@ static bool can_sleep(struct ucp_worker *worker)
 {
     struct ucp_ep *ep;
 
-    if (worker->has_unread_input || worker->has_unpolled_work || worker->copier.unfinished != 0 ||
-        !ucs_list_is_empty(&worker->completions) || !ucs_list_is_empty(&worker->alarms) ||
-        !ucs_list_is_empty(&worker->conn_requests)) {
+    if (ucp_am_awaits_poll(worker) || worker->has_unread_input || worker->has_unpolled_work ||
+        worker->copier.unfinished != 0 || !ucs_list_is_empty(&worker->completions) ||
+        !ucs_list_is_empty(&worker->alarms) || !ucs_list_is_empty(&worker->conn_requests)) {
         return false;
     }
     ucs_list_for_each(ep, &worker->busy_eps, in_busy) {

@@ -20,7 +20,7 @@ struct ucp_recv_desc {
     struct ucp_envelope envelope;
     uint8_t state;
     ucs_status_t status;          /* why it is lost */
-    bool has_waited;              /* a tick has passed since it became fetchable */
+    bool has_waited;              /* for a tick to be fetched, or for a poll to get a handler */
     bool is_abandoned;            /* to be freed once it has stopped filling */
     bool is_in_handler;           /* to be freed, if abandoned, when the handler returns */
     uint16_t size_class;          /* 0 if it is too large for reuse */

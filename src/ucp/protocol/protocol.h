@@ -292,5 +292,6 @@ void ucp_stream_discard(struct ucp_ep *ep);
 
 /* Calls the handlers of the active messages that are waiting. Returns how many. */
 unsigned ucp_am_progress(struct ucp_worker *worker);
+bool ucp_am_awaits_poll(struct ucp_worker *worker);
 
 #endif
