@@ -237,6 +237,8 @@ static void every_sender_is_heard_once(int length, int arrives_first)
         EXPECT_PATTERN(&in[(size_t)i * length], length, status.MPI_SOURCE);
     }
     wait_for_all(ranks, sends);
+    /* Or a quick rank's next message could match a slow rank's receive. */
+    MPI_Barrier(WORLD);
     free(heard);
     free(in);
     free(out);

@@ -8,6 +8,7 @@
 #include "link.h"
 
 #include <uct/port.h>
+#include <uct/wireup/wireup.h>
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -44,6 +45,21 @@ static int watch_socket(struct skiff_link *link, int operation)
     return epoll_ctl(link->port->sockets.fd, operation, link->socket.fd, &event);
 }
 
+/* There is no congestion within a host, where a default such as BBR only paces the sender. */
+static void unpace_if_local(const struct skiff_link *link)
+{
+    static const char plainest[] = "reno";
+    struct sockaddr_storage names[2] = {0};
+    struct skiff_route ends[2];
+
+    skiff_link_names(link, names);
+    if (skiff_route_from_sockaddr((struct sockaddr *)&names[0], &ends[0]) &&
+        skiff_route_from_sockaddr((struct sockaddr *)&names[1], &ends[1]) &&
+        IN6_ARE_ADDR_EQUAL(&ends[0].ip, &ends[1].ip)) {
+        setsockopt(link->socket.fd, IPPROTO_TCP, TCP_CONGESTION, plainest, strlen(plainest));
+    }
+}
+
 static ucs_status_t tcp_attach(struct skiff_link *link)
 {
     struct skiff_tcp_link *tcp = &link->tcp;
@@ -57,6 +73,7 @@ static ucs_status_t tcp_attach(struct skiff_link *link)
     tcp->in.bytes = tcp->out.bytes + BUFFER_BYTES;
     tcp->readable = true;
     setsockopt(link->socket.fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
+    unpace_if_local(link);
     skiff_socket_keep_alive(link->socket.fd, link->port->settings.peer_timeout);
     ucs_list_add_tail(&link->port->socket_links, &link->in_group);
     skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) + 1);
