@@ -2,6 +2,7 @@
 #include "steps.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #define THREADS 4
 #define ROUNDS  300
@@ -131,9 +132,64 @@ static void workers_of_one_context_run_in_parallel(test_peer_t *peer)
     ucp_cleanup(peer->context);
 }
 
+typedef struct {
+    void *pending;
+    atomic_bool is_described;
+    bool was_called;
+} inquiry_t;
+
+static void *describe_request(void *arg)
+{
+    inquiry_t *inquiry = arg;
+    char text[256];
+    ucp_request_attr_t attr = {.field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING |
+                                             UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE,
+                               .debug_string = text,
+                               .debug_string_size = sizeof(text)};
+
+    CHECK_OK(ucp_request_query(inquiry->pending, &attr));
+    CHECK_STATUS(UCS_INPROGRESS, ucp_request_check_status(inquiry->pending));
+    inquiry->is_described = true;
+    return NULL;
+}
+
+static void wait_for_description(void *request, ucs_status_t status,
+                                 const ucp_tag_recv_info_t *info, void *arg)
+{
+    inquiry_t *inquiry = arg;
+    pthread_t thread;
+
+    (void)request;
+    (void)info;
+    CHECK_OK(status);
+    CHECK_EQ(0, pthread_create(&thread, NULL, describe_request, inquiry));
+    WAIT_UNTIL(inquiry->is_described, false);
+    pthread_join(thread, NULL);
+    inquiry->was_called = true;
+}
+
+/* UCXX queries a request while it holds a mutex that its callbacks take. */
+static void query_does_not_wait_for_a_callback(test_peer_t *peer)
+{
+    inquiry_t inquiry = {.pending =
+                             ucp_tag_recv_nbx(peer->worker, NULL, 0, 2, EXACT_TAG, &test_plain)};
+    const ucp_request_param_t param = {.op_attr_mask =
+                                           UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                       .cb.recv = wait_for_description,
+                                       .user_data = &inquiry};
+    void *receive = ucp_tag_recv_nbx(peer->worker, NULL, 0, 1, EXACT_TAG, &param);
+
+    WAIT_OK(peer->worker, ucp_tag_send_nbx(peer->ep, NULL, 0, 1, &test_plain));
+    WAIT_OK(peer->worker, receive);
+    CHECK(inquiry.was_called);
+    WAIT_OK(peer->worker, ucp_tag_send_nbx(peer->ep, NULL, 0, 2, &test_plain));
+    WAIT_OK(peer->worker, inquiry.pending);
+}
+
 static const suite_case_t cases[] = {
     CASE(threads_share_a_worker, LINKS | MULTI, "multi", UCS_THREAD_MODE_MULTI),
     CASE(threads_share_a_worker, LINKS | SERIALIZED, "serialized", UCS_THREAD_MODE_SERIALIZED),
+    CASE(query_does_not_wait_for_a_callback, SELF | MULTI),
     CASE(workers_of_one_context_run_in_parallel, BARE),
 };
 

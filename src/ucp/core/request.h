@@ -61,7 +61,7 @@ struct ucp_request {
     ucp_any_function callback;   /* of an internal request: an ucp_request_hook */
     void *user_data;
     ucp_tag_recv_info_t info;
-    const char *path;
+    const char *_Atomic path; /* ucp_request_query reads it without the lock */
     struct ucp_data data;
 
     union {
@@ -157,7 +157,7 @@ static inline struct ucp_request *ucp_request_take(struct ucp_worker *worker,
     request->callback =
         given & UCP_OP_ATTR_FIELD_CALLBACK ? (ucp_any_function)param->cb.send : NULL;
     request->user_data = given & UCP_OP_ATTR_FIELD_USER_DATA ? param->user_data : NULL;
-    request->path = NULL;
+    skiff_store(&request->path, NULL);
     return request;
 }
 

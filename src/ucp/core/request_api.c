@@ -90,14 +90,15 @@ static void describe(const struct ucp_request *request, char *text, size_t size)
     const char *name = request->operation < ucs_static_array_size(operations)
                            ? operations[request->operation]
                            : NULL;
+    const char *path = skiff_load(&request->path);
 
     if (name == NULL) {
         snprintf(text, size, "no debug info");
         return;
     }
     snprintf(text, size, "%s, length %zu, %s memory%s%s", name, request->data.length,
-             ucs_memory_type_names[request->data.place.type], request->path != NULL ? ", by " : "",
-             request->path != NULL ? request->path : "");
+             ucs_memory_type_names[request->data.place.type], path != NULL ? ", by " : "",
+             path != NULL ? path : "");
 }
 
 ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
@@ -108,9 +109,8 @@ ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
         if (!(attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)) {
             return ucp_refuse("ucp_request_query needs the size of the string to fill");
         }
-        ucp_enter(queried->worker);
+        /* No lock: the caller may hold a mutex for which a callback, under ours, is waiting. */
         describe(queried, attr->debug_string, attr->debug_string_size);
-        ucp_leave(queried->worker);
     }
     if (attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) {
         attr->status = ucp_request_check_status(request);

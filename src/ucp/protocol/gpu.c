@@ -48,7 +48,8 @@ bool ucp_gpu_copy(struct ucp_request *request, const struct skiff_offer *offer, 
     if (copy.other == NULL) {
         return false;
     }
-    request->path = request->ep->link->shm.same_process ? "one copy on the GPU" : "CUDA IPC";
+    skiff_store(&request->path,
+                request->ep->link->shm.same_process ? "one copy on the GPU" : "CUDA IPC");
     request->copies.finished = finished;
     ucp_copy_start(request, &copy, &request->copies);
     return true;
@@ -128,7 +129,7 @@ void ucp_gpu_take_written(struct ucp_ep *ep, const struct ucp_note *note)
     struct ucp_request *request = ucp_rendezvous_answered(ep, note->id, true);
 
     if (request != NULL) {
-        request->path = "CUDA IPC";
+        skiff_store(&request->path, "CUDA IPC");
         ucp_request_finish(request, (ucs_status_t)note->status);
     }
 }
@@ -155,7 +156,7 @@ bool ucp_gpu_serve(struct ucp_request *request, const struct skiff_offer *offer)
         !skiff_staging_exists(&ep->worker->copier, request->data.place.device)) {
         return false;
     }
-    request->path = "staging on the GPU";
+    skiff_store(&request->path, "staging on the GPU");
     request->offset = request->staged = 0;
     ucs_list_add_tail(&ep->stagers, &request->in_queue);
     ucp_ep_make_busy(ep);
@@ -277,7 +278,7 @@ void ucp_gpu_take_piece(struct ucp_ep *ep, const struct ucp_note *note)
     }
     request->flags |= UCP_REQUEST_AWAITS; /* more pieces, or the whole through the link */
     request->peers_id = note->reply_id;
-    request->path = "staging on the GPU";
+    skiff_store(&request->path, "staging on the GPU");
     bytes = reach(request, &note->offer, &needs_driver);
     if (bytes != NULL) {
         piece = ucp_piece_new(request, note->address, note->length, piece_read);

@@ -226,7 +226,7 @@ void ucp_message_deliver(struct ucp_recv_desc *message, struct ucp_request *requ
     case UCP_MESSAGE_WHOLE:
         ucp_rendezvous_answer(message->ep, envelope->reply_id, UCS_OK);
         request->total = envelope->length;
-        request->path = "copying an early message";
+        skiff_store(&request->path, "copying an early message");
         ucp_sink_write(request, message->body, envelope->length);
         ucp_request_finish(request, UCS_OK);
         break;

@@ -52,7 +52,7 @@ void ucp_receive_payload(struct ucp_request *request, const struct ucp_arrival *
 
     ucp_request_bind(request, ep, &ep->requests);
     request->flags |= arrival->envelope.flags & UCP_ENVELOPE_PACKED ? UCP_REQUEST_PACKED : 0;
-    request->path = ucp_framed_path(request);
+    skiff_store(&request->path, ucp_framed_path(request));
     request->offset = 0;
     request->total = arrival->envelope.length;
     if (arrival->payload_length == request->total && takes_plainly(request, request->total)) {
@@ -222,7 +222,7 @@ static inline void take_tagged(struct ucp_ep *ep, const struct skiff_frame *fram
         ucp_copy_bytes(request->data.buffer, payload, length);
         request->flags &= ~UCP_REQUEST_POSTED;
         request->info = (ucp_tag_recv_info_t){tag, length};
-        request->path = "copying through shared memory";
+        skiff_store(&request->path, "copying through shared memory");
         ucp_request_complete(request);
     } else {
         deliver_tagged(ep, request, tag, payload, length);

@@ -80,7 +80,7 @@ static bool start_pull(struct ucp_request *request, const struct skiff_offer *of
     if (to == NULL) {
         return false;
     }
-    request->path = ep->link->shm.same_process ? "one copy" : "cross-memory attach";
+    skiff_store(&request->path, ep->link->shm.same_process ? "one copy" : "cross-memory attach");
     request->pull = (struct skiff_shared_copy){(uintptr_t)to, offer->address, request->total, 0};
     /* In an exchange of two messages, each side has just time for its own. */
     if (request->total > BOTH_WAYS_ALONE || !ucs_list_is_empty(&ep->pulls) || !is_sending(ep)) {
@@ -174,12 +174,12 @@ void ucp_rendezvous_take_finished(struct ucp_ep *ep, const struct ucp_note *note
     struct ucp_request *request = ucp_rendezvous_answered(ep, note->id, false);
 
     if (request != NULL) {
-        if (request->path == NULL) {
+        if (skiff_load(&request->path) == NULL) {
             const bool is_near = ep->link->shm.same_process;
 
-            request->path = request->data.place.device != NULL
-                                ? (is_near ? "one copy on the GPU" : "CUDA IPC")
-                                : (is_near ? "one copy" : "cross-memory attach");
+            skiff_store(&request->path, request->data.place.device != NULL
+                                            ? (is_near ? "one copy on the GPU" : "CUDA IPC")
+                                            : (is_near ? "one copy" : "cross-memory attach"));
         }
         ucp_request_finish(request, (ucs_status_t)note->status);
     }

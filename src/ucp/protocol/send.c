@@ -327,7 +327,7 @@ static bool push(struct ucp_ep *ep, struct ucp_request *request)
     if (request->envelope.flags & UCP_ENVELOPE_RENDEZVOUS) {
         return send_offer(ep, request);
     }
-    request->path = ucp_framed_path(request);
+    skiff_store(&request->path, ucp_framed_path(request));
     do {
         if (!find_payload(ep, request, &ready) || !send_frame(ep, request, &ready)) {
             return false;

@@ -82,11 +82,11 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
                ucp_gpu_copy(request, &offer, is_get, gpu_copy_finished);
     }
     if (rkey->mapping != NULL) {
-        request->path = "one copy";
+        skiff_store(&request->path, "one copy");
         ucp_data_copy_now(&ep->worker->copier, &request->data, 0, request->total,
                           ucp_rkey_mapped_at(rkey, request->note.address), is_get);
     } else if (prefers_attach(ep, rkey, request->total) && attach(request, is_get)) {
-        request->path = "cross-memory attach";
+        skiff_store(&request->path, "cross-memory attach");
     } else {
         return false;
     }
