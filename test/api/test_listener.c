@@ -97,6 +97,15 @@ static ucs_status_t try_connect(test_peer_t *peer, const server_t *server)
         &peer->ep);
 }
 
+static void accept_client(test_peer_t *peer, server_t *server)
+{
+    CHECK_OK(test_peer_try_endpoint(peer,
+                                    (ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
+                                                      .conn_request = server->request},
+                                    &peer->ep));
+    server->request = NULL;
+}
+
 /* Both ends. The client sends before the server has accepted. */
 static void connect_pair(test_peer_t *peer, server_t *server)
 {
@@ -111,12 +120,7 @@ static void connect_pair(test_peer_t *peer, server_t *server)
         CHECK_OK(ucp_conn_request_query(server->request, &attr));
         CHECK_EQ(server->address.ss_family, attr.client_address.ss_family);
         CHECK_EQ(CLIENT_ID, attr.client_id);
-        CHECK_OK(
-            test_peer_try_endpoint(peer,
-                                   (ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
-                                                     .conn_request = server->request},
-                                   &peer->ep));
-        server->request = NULL;
+        accept_client(peer, server);
         finish_receive(peer, start_receive(peer, 1, 100));
     }
     round_trip(peer);
@@ -234,6 +238,27 @@ static void server_learns_of_each_departure(test_peer_t *peer)
     stop_serving(peer, &server);
 }
 
+static void client_learns_of_a_close_straight_after_accepting(test_peer_t *peer)
+{
+    server_t server;
+
+    serve(peer, &server, AF_INET, UCP_LISTENER_PARAM_FIELD_CONN_HANDLER);
+    for (int round = 0; round < 20; round++) {
+        test_trying("client %d", round);
+        if (peer->sends) {
+            CHECK_OK(try_connect(peer, &server));
+            PROGRESS_UNTIL(peer->worker, peer->errors > 0);
+            CHECK(UCS_STATUS_IS_ERR(peer->error));
+        } else {
+            PROGRESS_UNTIL(peer->worker, server.requests > round);
+            accept_client(peer, &server);
+        }
+        close_by_force(peer);
+        test_peer_barrier(peer);
+    }
+    stop_serving(peer, &server);
+}
+
 /* Sends noise, an HTTP request and nothing at all to each TCP port that this process listens on. */
 static void disturb_own_ports(void)
 {
@@ -292,6 +317,7 @@ static const suite_case_t cases[] = {
     CASE(rejected_client_is_told, PAIRS | SERVED),
     CASE(port_in_use_is_busy_and_a_closed_one_refuses, SELF | SERVED),
     CASE(server_learns_of_each_departure, PAIRS | SERVED),
+    CASE(client_learns_of_a_close_straight_after_accepting, PAIRS | SERVED),
     CASE(strangers_change_nothing, TCP | SERVED,
          .skiff_only = "UCX does not authenticate its connections"),
 };

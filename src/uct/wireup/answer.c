@@ -78,16 +78,19 @@ static void take_proof(struct skiff_link *incoming)
     struct skiff_handshake *handshake = incoming->handshake;
     const struct skiff_link_key key = {handshake->hello.from, handshake->hello.number};
     struct skiff_link *own = skiff_link_find(incoming->port, key);
-    struct skiff_greeting busy = {0};
+    struct skiff_greeting refusal = {0};
 
     if (!skiff_greeting_is_proved(handshake, SKIFF_PROOF, incoming->port->address.secret)) {
         ucs_diag("dropped a connection that does not know this worker's secret");
+    } else if (own == NULL && (key.number & SKIFF_CLIENT_LINK)) {
+        /* The server redirected this client, and has closed its endpoint since. */
+        skiff_greeting_send(incoming, SKIFF_REJECT, &refusal, -1);
     } else if (own == NULL) {
         if (skiff_link_list(incoming, key) == UCS_OK && welcome(incoming, incoming)) {
             return;
         }
     } else if (keeps_own_dial(own)) {
-        skiff_greeting_send(incoming, SKIFF_BUSY, &busy, -1);
+        skiff_greeting_send(incoming, SKIFF_BUSY, &refusal, -1);
     } else {
         welcome(own, incoming);
     }

@@ -148,7 +148,9 @@ static void take_welcome(struct skiff_link *link)
         candidate_failed(link);
         return;
     }
-    if (handshake->in.type != SKIFF_WELCOME) {
+    if (handshake->in.type == SKIFF_REJECT) {
+        status = UCS_ERR_CONNECTION_RESET;
+    } else if (handshake->in.type != SKIFF_WELCOME) {
         status = UCS_ERR_IO_ERROR;
     } else if (handshake->is_local) {
         status = skiff_shm_join(link, 1, &handshake->in.terms, fds[SKIFF_FD_SEGMENT],
