@@ -145,6 +145,7 @@ void ucp_am_arrive(const struct ucp_arrival *arrival)
         arrival->offer == NULL && arrival->payload_length == envelope->length &&
         !(handler->flags & UCP_AM_FLAG_PERSISTENT_DATA) &&
         ((uintptr_t)arrival->payload & (worker->am_alignment - 1)) == 0) {
+        worker->am_sender = arrival->ep;
         if (call_handler(handler, arrival->ep, envelope, arrival->header, arrival->payload, 0) ==
             UCS_INPROGRESS) {
             ucs_error("active message handler %u kept data that it was not given to keep; "
@@ -152,6 +153,7 @@ void ucp_am_arrive(const struct ucp_arrival *arrival)
                       (unsigned)envelope->key);
         }
     } else if ((message = ucp_message_keep(arrival)) != NULL) {
+        message->am_sender = arrival->ep;
         ucs_list_add_tail(&worker->active_messages, &message->unexpected.in_order);
     }
 }
@@ -211,6 +213,10 @@ unsigned ucp_am_progress(struct ucp_worker *worker)
     for (; (message = next_to_handle(worker)) != NULL; count++) {
         const struct ucp_am_handler *handler = handler_of(worker, message->envelope.key);
 
+        if (worker->am_sender != NULL && worker->am_sender != message->am_sender) {
+            return count + 1;
+        }
+        worker->am_sender = message->am_sender;
         /* The program may be about to set one, on seeing a request that this poll ends. */
         if (handler == NULL && !message->has_waited) {
             ucs_list_for_each(message, &worker->active_messages, unexpected.in_order) {

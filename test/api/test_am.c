@@ -289,6 +289,30 @@ static void older_send_arrives_whole_at_any_size(test_peer_t *peer)
     }
 }
 
+/* MPICH counts the posts to a window, and hangs if one poll takes the count past the group's size.
+ */
+static void one_poll_handles_one_senders_messages(test_peer_t *peer)
+{
+    inbox_t inbox = {0};
+    ucp_ep_h eps[3];
+
+    set_handler(peer->worker, 3, 0, count_message, &inbox);
+    for (int i = 0; i < 3; i++) {
+        test_peer_connect(peer);
+        round_trip(peer);
+        eps[i] = peer->ep;
+    }
+    test_peer_sleep(peer);
+    for (int i = 0; peer->sends && i < 3; i++)
+        WAIT_OK(peer->worker, ucp_am_send_nbx(eps[i], 3, NULL, 0, NULL, 0, &test_plain));
+    test_peer_sleep(peer);
+    for (int handled = 1; peer->receives && handled <= 3; handled++) {
+        PROGRESS_UNTIL(peer->worker, (int)inbox.count >= handled);
+        CHECK_EQ(handled, inbox.count);
+    }
+    test_peer_barrier(peer);
+}
+
 static const suite_case_t cases[] = {
     CASE(eager_messages_arrive_whole_and_in_order_across_ids, LINKS),
     CASE(copied_header_may_be_reused_at_once, LINKS),
@@ -300,6 +324,7 @@ static const suite_case_t cases[] = {
     CASE(message_for_a_removed_handler_is_dropped, LINKS),
     CASE(handler_may_be_set_just_after_the_poll_that_brought_its_message, SHM,
          .skiff_only = "UCX drops the message"),
+    CASE(one_poll_handles_one_senders_messages, SHM, .skiff_only = "UCX does so only by timing"),
     CASE(older_send_arrives_whole_at_any_size, LINKS),
 };
 

@@ -91,6 +91,11 @@ struct ucp_worker {
     /* What only the application's own call to ucp_worker_progress can hand over. */
     ucs_list_link_t completions;
     ucs_list_link_t active_messages;
+    /*
+     * One ucp_worker_progress handles only this sender's active messages. MPI_Win_start in MPICH
+     * waits for a count of them to equal a number, and hangs if one call takes it past.
+     */
+    const void *am_sender;
     ucs_list_link_t alarms;        /* endpoints whose error handler is due */
     ucs_list_link_t conn_requests; /* not yet shown to their listener's handler */
 

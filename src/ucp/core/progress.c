@@ -112,6 +112,23 @@ static unsigned work_off_debts(struct ucp_worker *worker)
     return count + (worker->changes != changes);
 }
 
+static inline bool has_taken_active_messages(struct ucp_worker *worker)
+{
+    return worker->am_sender != NULL || !ucs_list_is_empty(&worker->active_messages);
+}
+
+/* The links after this one wait for the next poll, and come first in it. */
+static void end_turn(struct ucp_worker *worker, struct skiff_link *link)
+{
+    ucs_list_link_t *hot = &worker->port.hot;
+
+    if (link->in_hot.next != hot) {
+        ucs_list_del(hot);
+        ucs_list_add_tail(link->in_hot.next, hot);
+        worker->has_unread_input = true;
+    }
+}
+
 static inline unsigned poll_once(struct ucp_worker *worker)
 {
     struct skiff_port *port = &worker->port;
@@ -120,6 +137,7 @@ static inline unsigned poll_once(struct ucp_worker *worker)
 
     worker->is_polling = true;
     worker->has_unread_input = false;
+    worker->am_sender = NULL;
     if (ucs_unlikely(skiff_load(&port->attention) != 0)) {
         count += attend(worker);
     }
@@ -130,6 +148,10 @@ static inline unsigned poll_once(struct ucp_worker *worker)
 
             worker->has_unread_input |= frames == FRAMES_PER_POLL;
             count += frames;
+            if (frames != 0 && !worker->is_serving && has_taken_active_messages(worker)) {
+                end_turn(worker, link);
+                break;
+            }
         }
     }
     if (skiff_load(&port->owes_work)) {

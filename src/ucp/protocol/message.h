@@ -16,7 +16,8 @@ struct ucp_recv_desc {
     struct ucp_unexpected unexpected; /* in_order is its place in whichever list has it */
     ucs_list_link_t in_fetchable;
     struct ucp_worker *worker;
-    struct ucp_ep *ep; /* counted in its references; NULL where the sender no longer matters */
+    struct ucp_ep *ep;     /* counted in its references; NULL where the sender no longer matters */
+    const void *am_sender; /* only to tell senders apart */
     struct ucp_envelope envelope;
     uint8_t state;
     ucs_status_t status;          /* why it is lost */
