@@ -1,6 +1,9 @@
 /*
  * Active messages. A handler runs straight from the link where it can; otherwise the message
  * waits in the worker's queue, and those behind it wait too, so that order holds.
+ *
+ * A message may answer a send of ours, and MPICH counts on that send's callback having run. So a
+ * handler also waits for the completions that were due when its message came.
  */
 #include "protocol/message.h"
 
@@ -141,8 +144,10 @@ void ucp_am_arrive(const struct ucp_arrival *arrival)
     const struct ucp_am_handler *handler = handler_of(worker, envelope->key);
     struct ucp_recv_desc *message;
 
+    ucp_send_finish_departed(arrival->ep);
     if (handler != NULL && !worker->is_serving && ucs_list_is_empty(&worker->active_messages) &&
-        arrival->offer == NULL && arrival->payload_length == envelope->length &&
+        ucs_list_is_empty(&worker->completions) && arrival->offer == NULL &&
+        arrival->payload_length == envelope->length &&
         !(handler->flags & UCP_AM_FLAG_PERSISTENT_DATA) &&
         ((uintptr_t)arrival->payload & (worker->am_alignment - 1)) == 0) {
         worker->am_sender = arrival->ep;
@@ -154,6 +159,7 @@ void ucp_am_arrive(const struct ucp_arrival *arrival)
         }
     } else if ((message = ucp_message_keep(arrival)) != NULL) {
         message->am_sender = arrival->ep;
+        message->completions_before = worker->completions_added;
         ucs_list_add_tail(&worker->active_messages, &message->unexpected.in_order);
     }
 }
@@ -165,10 +171,11 @@ static void handle(const struct ucp_am_handler *handler, struct ucp_recv_desc *m
 
     ucs_list_add_tail(&message->worker->kept, &message->unexpected.in_order);
     ucp_message_uncharge(message);
-    message->is_in_handler = true;
+    /* As when a handler runs straight from the link, it must not start another poll. */
+    message->is_in_handler = message->worker->is_polling = true;
     status = call_handler(handler, message->ep, &message->envelope, message->header, message->body,
                           is_remote ? UCP_AM_RECV_ATTR_FLAG_RNDV : UCP_AM_RECV_ATTR_FLAG_DATA);
-    message->is_in_handler = false;
+    message->is_in_handler = message->worker->is_polling = false;
     if (!message->is_abandoned && status == UCS_INPROGRESS) {
         return;
     }
@@ -213,6 +220,10 @@ unsigned ucp_am_progress(struct ucp_worker *worker)
     for (; (message = next_to_handle(worker)) != NULL; count++) {
         const struct ucp_am_handler *handler = handler_of(worker, message->envelope.key);
 
+        if (worker->completions_run < message->completions_before) {
+            ucp_request_run_completions(worker, message->completions_before);
+            continue;
+        }
         if (worker->am_sender != NULL && worker->am_sender != message->am_sender) {
             return count + 1;
         }

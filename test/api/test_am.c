@@ -8,6 +8,7 @@ typedef struct {
     size_t count;
     void *kept[64];
     message_t *receive;
+    outcome_t question;
 } inbox_t;
 
 static void send_active(test_peer_t *peer, unsigned id, size_t header_length, size_t length,
@@ -313,6 +314,36 @@ static void one_poll_handles_one_senders_messages(test_peer_t *peer)
     test_peer_barrier(peer);
 }
 
+static ucs_status_t take_answer(void *arg, const void *header, size_t header_length, void *data,
+                                size_t length, const ucp_am_recv_param_t *param)
+{
+    CHECK_EQ(1, ((inbox_t *)arg)->question.calls);
+    return count_message(arg, header, header_length, data, length, param);
+}
+
+/* MPICH keeps the state of a send, and then that of the answer to it, in one place. */
+static void send_calls_back_before_its_answer_is_handled(test_peer_t *peer)
+{
+    inbox_t inbox = {0};
+    ucp_request_param_t param = on_send(&inbox.question);
+    ucs_status_ptr_t request = NULL;
+
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    param.flags = suite_case->arg;
+    set_handler(peer->worker, 3, 0, peer->sends ? take_answer : count_message, &inbox);
+    round_trip(peer);
+    if (peer->sends)
+        request = ucp_am_send_nbx(peer->ep, 3, NULL, 0, "why?", 4, &param);
+    if (peer->receives) {
+        PROGRESS_UNTIL(peer->worker, inbox.count == 1);
+        send_active(peer, 3, 0, 8, 1, 0);
+        flush(peer);
+    }
+    test_peer_sleep(peer);
+    PROGRESS_UNTIL(peer->worker, inbox.count == 1);
+    WAIT_OK(peer->worker, request);
+}
+
 static const suite_case_t cases[] = {
     CASE(eager_messages_arrive_whole_and_in_order_across_ids, LINKS),
     CASE(copied_header_may_be_reused_at_once, LINKS),
@@ -325,6 +356,10 @@ static const suite_case_t cases[] = {
     CASE(handler_may_be_set_just_after_the_poll_that_brought_its_message, SHM,
          .skiff_only = "UCX drops the message"),
     CASE(one_poll_handles_one_senders_messages, SHM, .skiff_only = "UCX does so only by timing"),
+    CASE(send_calls_back_before_its_answer_is_handled, PAIRS, "eager", UCP_AM_SEND_FLAG_EAGER,
+         .skiff_only = "UCX sends nothing while its sender makes no call"),
+    CASE(send_calls_back_before_its_answer_is_handled, PAIRS, "rendezvous", UCP_AM_SEND_FLAG_RNDV,
+         .skiff_only = "UCX sends nothing while its sender makes no call"),
     CASE(older_send_arrives_whole_at_any_size, LINKS),
 };
 

@@ -90,6 +90,8 @@ struct ucp_worker {
 
     /* What only the application's own call to ucp_worker_progress can hand over. */
     ucs_list_link_t completions;
+    uint64_t completions_added;
+    uint64_t completions_run;
     ucs_list_link_t active_messages;
     /*
      * One ucp_worker_progress handles only this sender's active messages. MPI_Win_start in MPICH

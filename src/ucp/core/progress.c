@@ -197,13 +197,10 @@ static inline unsigned call_the_user(struct ucp_worker *worker)
     unsigned count = 0;
 
     if (!ucs_list_is_empty(&worker->active_messages)) {
-        /* As when a handler runs straight from the link, it must not start another poll. */
-        worker->is_polling = true;
         count += ucp_am_progress(worker);
-        worker->is_polling = false;
     }
     if (!ucs_list_is_empty(&worker->completions)) {
-        count += ucp_request_run_completions(worker);
+        count += ucp_request_run_completions(worker, UINT64_MAX);
     }
     if (ucs_unlikely(!ucs_list_is_empty(&worker->alarms))) {
         count += raise_alarms(worker);

@@ -340,11 +340,14 @@ void ucp_request_complete_now(struct ucp_request *request)
     }
 }
 
-unsigned ucp_request_run_completions(struct ucp_worker *worker)
+unsigned ucp_request_run_completions(struct ucp_worker *worker, uint64_t last)
 {
     unsigned count = 0;
 
-    for (; count < CALLBACKS_PER_POLL && !ucs_list_is_empty(&worker->completions); count++) {
+    for (; count < CALLBACKS_PER_POLL &&
+           worker->completions_run < ucs_min(last, worker->completions_added);
+         count++) {
+        worker->completions_run++;
         ucp_request_complete_now(
             ucs_list_extract_head(&worker->completions, struct ucp_request, in_queue));
     }

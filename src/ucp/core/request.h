@@ -208,6 +208,7 @@ static inline void ucp_request_complete(struct ucp_request *request)
         !ucs_list_is_empty(&worker->completions)) {
         request->flags = flags | UCP_REQUEST_FINISHED;
         ucs_list_add_tail(&worker->completions, &request->in_queue);
+        worker->completions_added++;
         ucp_worker_stir(worker);
     } else if (flags & UCP_REQUEST_FREED) {
         ucp_request_recycle(request);
@@ -220,7 +221,7 @@ static inline void ucp_request_complete(struct ucp_request *request)
 /* Runs its callback at once, or in a closing worker drops it. */
 void ucp_request_complete_now(struct ucp_request *request);
 
-/* Does that for the completions that are due, and returns how many. */
-unsigned ucp_request_run_completions(struct ucp_worker *worker);
+/* Does that for the completions that are due, up to number `last`. Returns how many. */
+unsigned ucp_request_run_completions(struct ucp_worker *worker, uint64_t last);
 
 #endif

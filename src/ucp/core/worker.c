@@ -146,7 +146,7 @@ static void end_operations(struct ucp_worker *worker)
     drop_messages(&worker->active_messages);
     drop_messages(&worker->kept);
     ucp_match_withdraw_all(&worker->matcher, drop_receive);
-    while (ucp_request_run_completions(worker) != 0) {
+    while (ucp_request_run_completions(worker, UINT64_MAX) != 0) {
     }
 }
 

@@ -18,6 +18,7 @@ struct ucp_recv_desc {
     struct ucp_worker *worker;
     struct ucp_ep *ep;     /* counted in its references; NULL where the sender no longer matters */
     const void *am_sender; /* only to tell senders apart */
+    uint64_t completions_before; /* of an active message: they run before its handler */
     struct ucp_envelope envelope;
     uint8_t state;
     ucs_status_t status;          /* why it is lost */

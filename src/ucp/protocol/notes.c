@@ -39,6 +39,7 @@ void ucp_note_send(struct ucp_ep *ep, enum ucp_frame_type type, const struct ucp
         request->note = *note;
         ucp_request_bind(request, ep, &ep->requests);
         ucs_list_add_tail(&ep->notes, &request->in_queue);
+        ep->inline_below = 0;
     }
     ucp_ep_make_busy(ep);
 }

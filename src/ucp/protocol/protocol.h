@@ -65,6 +65,15 @@ static inline ucs_status_t ucp_send_refuse_waiting(struct ucp_ep *ep)
     return ep->status != UCS_OK ? ep->status : UCS_ERR_NO_RESOURCE;
 }
 
+/* Ends the sends whose last bytes the transport has let go. */
+static inline void ucp_send_finish_departed(struct ucp_ep *ep)
+{
+    while (!ucs_list_is_empty(&ep->leaving) &&
+           ucp_first_request(&ep->leaving)->departure <= ep->link->departed) {
+        ucp_request_finish(ucp_first_request(&ep->leaving), UCS_OK);
+    }
+}
+
 /* Carries on with the endpoint's sends and notes. Returns whether anything moved. */
 bool ucp_send_progress(struct ucp_ep *ep);
 

@@ -49,7 +49,8 @@ void ucp_send_update_inline(struct ucp_ep *ep)
 {
     const struct ucp_data plain = {.layout = UCP_DATATYPE_CONTIG};
 
-    ep->inline_below = ep->is_up && ep->link->shares_memory && ucs_list_is_empty(&ep->sends)
+    ep->inline_below = ep->is_up && ep->link->shares_memory && ucs_list_is_empty(&ep->sends) &&
+                               ucs_list_is_empty(&ep->notes)
                            ? ucs_min(rendezvous_threshold(ep, &plain), (size_t)RING_CHUNK + 64)
                            : 0;
 }
@@ -291,9 +292,12 @@ static bool send_offer(struct ucp_ep *ep, struct ucp_request *request)
     return true;
 }
 
-/* False while the send has to wait for credit. */
+/* False while the send has to wait for credit, or for notes that the peer must see first. */
 static bool prepare_envelope(struct ucp_ep *ep, struct ucp_request *request)
 {
+    if (!ucs_list_is_empty(&ep->notes)) {
+        return false;
+    }
     if (!(request->flags & UCP_REQUEST_PLANNED)) {
         plan(ep, request);
     }
@@ -360,10 +364,7 @@ static void flush_link(struct ucp_ep *ep)
     if (skiff_link_holds_frames(link)) {
         link->transport->flush(link);
     }
-    while (!ucs_list_is_empty(&ep->leaving) &&
-           ucp_first_request(&ep->leaving)->departure <= link->departed) {
-        ucp_request_finish(ucp_first_request(&ep->leaving), UCS_OK);
-    }
+    ucp_send_finish_departed(ep);
 }
 
 void ucp_send_submit(struct ucp_ep *ep, struct ucp_request *request)
