@@ -4,8 +4,8 @@ ACLOCAL_AMFLAGS = -I m4
 if !EXTERNAL_UCX
 library_dirs = src/ucm src/ucs src/uct src/ucp contrib/consumers
 tool_dirs = src/tools
-internal_test_dirs = test/unit test/model test/fuzz test/abi test/tools test/apps/profiling \
-                     test/apps/iodemo
+internal_test_dirs = test/fabric test/unit test/model test/fuzz test/abi test/tools \
+                     test/apps/profiling test/apps/iodemo
 sabotage_dirs = test/sabotage
 endif
 

@@ -33,7 +33,7 @@ SKIFF_REFERENCE_UCX
 
 # ---- What the library needs ----
 
-have_zydis=no
+have_zydis=no have_fabric=no
 AS_IF([test "$with_ucx" = no], [
     SKIFF_DEPENDENCY([INIH], [inih], [-linih], [ini.h], [ini_parse], [],
         [SKIFF_MISSING([inih], [libinih-dev], [inih-devel], [INIH_CFLAGS and INIH_LIBS])])
@@ -42,8 +42,10 @@ AS_IF([test "$with_ucx" = no], [
             [SODIUM_CFLAGS and SODIUM_LIBS])])
     SKIFF_UTHASH
     SKIFF_ZYDIS
+    SKIFF_FABRIC
 ])
 AM_CONDITIONAL([HAVE_ZYDIS], [test $have_zydis = yes])
+AM_CONDITIONAL([HAVE_FABRIC], [test $have_fabric = yes])
 
 SKIFF_CUDA
 SKIFF_NVCC
@@ -80,7 +82,8 @@ m4_foreach_w([skiff_folder], [exec_prefix libdir includedir], [
 AC_CONFIG_FILES([
     Makefile
     src/ucm/Makefile src/ucs/Makefile src/uct/Makefile src/ucp/Makefile
-    test/common/Makefile test/sim/Makefile test/unit/Makefile test/apps/Makefile
+    test/common/Makefile test/sim/Makefile test/fabric/Makefile test/unit/Makefile
+    test/apps/Makefile
     test/api/Makefile test/abi/Makefile test/build/Makefile test/clients/Makefile
     test/model/Makefile test/fuzz/Makefile
     src/tools/measure/Makefile src/tools/Makefile test/tools/Makefile
@@ -104,6 +107,7 @@ AC_MSG_NOTICE([Skiff $PACKAGE_VERSION is configured.
   nvcc:                 $have_nvcc
   Static CUDA runtime:  $have_cuda_static
   Zydis (x86 hooks):    $have_zydis
+  libfabric:            $have_fabric
   tcmalloc:             $have_tcmalloc
   OpenMP:               $have_openmp
   UCX to compare with:  ${REFERENCE_UCX:-none}

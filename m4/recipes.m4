@@ -8,7 +8,7 @@ AC_DEFUN([SKIFF_UCX_RECIPE_FLAGS], [
 
     m4_foreach_w([skiff_option], [avx bfd cm dc devx dm efa fuse3 gdrcopy go ib-hw-tm java knem mad
                                   march mcpu mlx5 mlx5-dv rc rdmacm rocm sse41 sse42 ud ugni
-                                  valgrind verbs xpmem ze],
+                                  valgrind xpmem ze],
         [AC_ARG_WITH(skiff_option, [], [_SKIFF_LACKS([--with-]skiff_option, [$withval])])])
     m4_foreach_w([skiff_option], [fault-injection gtest stats tuning ucg],
         [AC_ARG_ENABLE(skiff_option, [], [_SKIFF_LACKS([--enable-]skiff_option, [$enableval])])])

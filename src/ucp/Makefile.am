@@ -10,6 +10,6 @@ libucp_la_SOURCES = \
     core/ep_life.c core/idle.c core/info.c core/listener.c core/progress.c core/request.c core/request.h \
     core/request_api.c core/wakeup.c core/worker.c device.c protocol/credit.c protocol/gpu.c \
     protocol/message.c protocol/message.h protocol/notes.c protocol/pieces.c protocol/protocol.h \
-    protocol/receive.c protocol/rendezvous.c protocol/send.c protocol/sink.c protocol/wire.h \
-    rma/atomic.c rma/flush.c rma/mem.c rma/rkey.c rma/rma.c rma/rma.h rma/target.c stream.c \
+    protocol/receive.c protocol/remote.c protocol/rendezvous.c protocol/send.c protocol/sink.c protocol/wire.h \
+    rma/atomic.c rma/flush.c rma/loan.c rma/mem.c rma/rkey.c rma/rma.c rma/rma.h rma/target.c stream.c \
     tag/keyed.c tag/keyed.h tag/match.c tag/match.h tag/tag.c

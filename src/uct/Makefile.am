@@ -1,7 +1,7 @@
 include $(top_srcdir)/src/library.am
 include $(top_srcdir)/m4/cuda.am
 
-AM_CPPFLAGS += $(SODIUM_CFLAGS) $(CUDA_CPPFLAGS)
+AM_CPPFLAGS += $(SODIUM_CFLAGS) $(CUDA_CPPFLAGS) $(FABRIC_CFLAGS)
 
 lib_LTLIBRARIES = libuct.la
 libuct_la_LIBADD = ../ucs/libucs.la ../ucm/libucm.la $(SODIUM_LIBS) -ldl
@@ -13,11 +13,18 @@ libuct_la_SOURCES = \
     memory/staging.c polling.c port.c port.h service.c service.h settings.c settings.h standin.c \
     system.c system.h wireup/address.c wireup/address.h wireup/answer.c wireup/dial.c \
     wireup/handshake.c wireup/handshake.h wireup/linger.c wireup/listen.c wireup/routes.c \
-    wireup/wireup.h cuda/kind.h
+    wireup/wireup.h cuda/kind.h fabric/fabric.h
 libuct_la_SOURCES += public/adapter.h public/domain.c public/ep.c public/iface.c public/progress.c
 
 uctincludedir = $(includedir)/uct
 nobase_uctinclude_HEADERS = api/tl.h api/uct.h api/uct_def.h api/version.h
+
+if HAVE_FABRIC
+libuct_la_SOURCES += fabric/channel.c fabric/copies.c fabric/endpoint.c fabric/loans.c \
+                     fabric/packets.c fabric/parts.h fabric/provider.c
+else
+libuct_la_SOURCES += fabric/absent.c
+endif
 
 if HAVE_CUDA
 libuct_la_SOURCES += cuda/batch.h cuda/driver.c cuda/driver.h cuda/kind.c cuda/stream.c

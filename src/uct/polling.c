@@ -6,6 +6,8 @@
  */
 #include "port.h"
 
+#include "fabric/fabric.h"
+
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -18,15 +20,6 @@ enum {
 /* Waiting this long before a sleep at most doubles its cost, and often saves it. */
 #define WAKE_UP_COST (10 * SKIFF_MICROSECOND)
 
-static void heat(struct skiff_link *link)
-{
-    link->idle_rounds = 0;
-    if (!link->is_hot) {
-        link->is_hot = true;
-        ucs_list_add_tail(&link->port->hot, &link->in_hot);
-    }
-}
-
 static void heat_group(const struct skiff_port *port, unsigned group)
 {
     struct skiff_link *link;
@@ -35,7 +28,7 @@ static void heat_group(const struct skiff_port *port, unsigned group)
         /* A sender that rings clears the flag, and will not ring again. */
         if (skiff_ring_has_frame(&link->rx) ||
             (!link->is_hot && !skiff_load(&link->shm.mine->wants_doorbell))) {
-            heat(link);
+            skiff_link_heat(link);
         }
     }
 }
@@ -60,18 +53,23 @@ void skiff_port_poll_sockets(struct skiff_port *port)
     struct skiff_link *link;
     int count;
 
-    if (skiff_load(&port->socket_count) <= READ_WITHOUT_ASKING) {
+    if (port->active_fabric != NULL) {
+        skiff_fabric_poll(port->active_fabric);
+    }
+    if (skiff_load(&port->socket_count) - (port->active_fabric != NULL) <= READ_WITHOUT_ASKING) {
         ucs_list_for_each(link, &port->socket_links, in_group) {
             link->tcp.readable = true;
-            heat(link);
+            skiff_link_heat(link);
         }
         return;
     }
     count = epoll_wait(port->sockets.fd, events, ucs_static_array_size(events), 0);
     for (int i = 0; i < count; i++) {
         link = events[i].data.ptr;
-        link->tcp.readable |= !!(events[i].events & ~EPOLLOUT);
-        heat(link);
+        if (link != NULL) { /* else it is the fabric */
+            link->tcp.readable |= !!(events[i].events & ~EPOLLOUT);
+            skiff_link_heat(link);
+        }
     }
 }
 
@@ -144,6 +142,7 @@ static bool has_input(const struct skiff_port *port)
 
     return has_ring_input(port) ||
            (skiff_load(&port->attention) & (SKIFF_ATTENTION_NEWS | SKIFF_ATTENTION_SERVED)) ||
+           (port->active_fabric != NULL && !skiff_fabric_can_sleep(port->active_fabric)) ||
            (skiff_load(&port->socket_count) != 0 && poll(&sockets, 1, 0) > 0);
 }
 

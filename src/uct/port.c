@@ -1,6 +1,7 @@
 /* The life cycle of a port and of its links. */
 #include "port.h"
 
+#include "fabric/fabric.h"
 #include "link/shm.h"
 #include "wireup/wireup.h"
 
@@ -71,6 +72,11 @@ ucs_status_t skiff_port_open(struct skiff_port *port, const struct skiff_port_se
         (status = open_descriptors(port)) == UCS_OK) {
         status = skiff_port_listen(port);
     }
+    /* With nothing to fall back on, it is better to fail now than at the first peer. */
+    if (status == UCS_OK && (settings->paths & SKIFF_PATHS_ON_SOCKETS) == SKIFF_PATH_FABRIC &&
+        skiff_fabric_kind(port) == 0) {
+        status = UCS_ERR_NO_DEVICE;
+    }
     skiff_service_unlock();
     if (status != UCS_OK) {
         skiff_port_close(port);
@@ -97,6 +103,9 @@ void skiff_port_close(struct skiff_port *port)
     ucs_list_for_each_safe(link, following, &port->links, in_port) {
         skiff_link_close(link);
     }
+    skiff_service_unlock();
+    skiff_fabric_close(port);
+    skiff_service_lock();
     skiff_timer_cancel(&port->tick);
     skiff_watch_close(&port->sockets);
     skiff_service_unlock();
@@ -175,11 +184,7 @@ static void start_using(struct skiff_link *link)
         return;
     }
     link->state = SKIFF_LINK_UP;
-    link->is_hot = true;
-    ucs_list_add_tail(&link->port->hot, &link->in_hot);
-    if (link->transport->has_timed_out != NULL) {
-        skiff_port_want_chores(link->port);
-    }
+    skiff_link_heat(link);
 }
 
 bool skiff_link_start(struct skiff_link *link)
@@ -216,9 +221,12 @@ void skiff_port_check_peers(struct skiff_port *port)
     struct skiff_link *link;
 
     ucs_list_for_each(link, &port->socket_links, in_group) {
-        if (link->transport->has_timed_out(link)) {
+        if (skiff_socket_has_timed_out(link->socket.fd, port->settings.peer_timeout)) {
             skiff_link_report_loss(link, UCS_ERR_ENDPOINT_TIMEOUT);
         }
+    }
+    if (port->active_fabric != NULL) {
+        skiff_fabric_check_peers(port->active_fabric);
     }
 }
 

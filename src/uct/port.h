@@ -16,6 +16,9 @@ enum skiff_path {
     SKIFF_PATH_TCP = 1 << 3,
     SKIFF_PATH_CUDA_COPY = 1 << 4,
     SKIFF_PATH_CUDA_IPC = 1 << 5,
+    SKIFF_PATH_FABRIC = 1 << 6,
+    SKIFF_PATH_SOFT_FABRIC = 1 << 7, /* also on a provider with no RDMA hardware */
+    SKIFF_PATHS_ON_SOCKETS = SKIFF_PATH_TCP | SKIFF_PATH_FABRIC,
 };
 
 struct skiff_port_settings {
@@ -54,13 +57,15 @@ struct skiff_listener {
 struct skiff_port {
     struct skiff_lock lock;
     atomic_uint attention;
-    atomic_uint visits; /* counts the application's polls */
-    atomic_uint socket_count;
+    atomic_uint visits;       /* counts the application's polls */
+    atomic_uint socket_count; /* an active fabric counts as one */
     atomic_bool owes_work;
     atomic_bool has_chores;
     struct skiff_doorbell *doorbell;
     ucs_list_link_t hot; /* the links that every poll reads */
     ucs_list_link_t socket_links;
+    struct skiff_fabric *active_fabric; /* NULL while no link uses it */
+    unsigned fabric_polls;
     ucs_list_link_t groups[SKIFF_PORT_GROUPS]; /* shared-memory links, by doorbell bit */
 
     struct skiff_port_settings settings;
@@ -69,11 +74,12 @@ struct skiff_port {
     int doorbell_fd;
     int wake_fd;                /* an eventfd, if the port can sleep */
     int sleep_fd;               /* an epoll set of wake_fd and `sockets` */
-    struct skiff_watch sockets; /* an epoll set of the TCP links */
+    struct skiff_watch sockets; /* an epoll set of the TCP links and the fabric */
 
     /* Under the service lock. */
     struct skiff_listener listeners[1 + SKIFF_ROUTES_MAX];
     unsigned listener_count;
+    struct skiff_fabric *fabric; /* NULL until a link has asked for it */
     struct skiff_link *links_by_key;
     ucs_list_link_t links;
     ucs_list_link_t strangers; /* accepted links that have proved nothing yet */
@@ -105,6 +111,16 @@ struct skiff_link *skiff_port_next_news(struct skiff_port *port, enum skiff_link
 
 void skiff_port_answer_doorbell(struct skiff_port *port);
 void skiff_port_poll_sockets(struct skiff_port *port);
+
+/* Has polls read the link from now on. */
+static inline void skiff_link_heat(struct skiff_link *link)
+{
+    link->idle_rounds = 0;
+    if (!link->is_hot) {
+        link->is_hot = true;
+        ucs_list_add_tail(&link->port->hot, &link->in_hot);
+    }
+}
 
 /* Puts every ring that has frames on the hot list, doorbell or not. */
 void skiff_port_sweep(struct skiff_port *port);
@@ -150,6 +166,9 @@ static inline void skiff_port_owe(struct skiff_port *port)
     }
 }
 
+/* The user has nothing more to do, so the port owes no work unless its fabric does. */
+void skiff_port_settle(struct skiff_port *port);
+
 /* Asks for SKIFF_ATTENTION_CHORES, until the user clears has_chores. */
 void skiff_port_want_chores(struct skiff_port *port);
 
@@ -166,6 +185,12 @@ bool skiff_link_start(struct skiff_link *link);
 static inline void skiff_link_abandon(struct skiff_link *link)
 {
     skiff_store(&link->status, UCS_ERR_CANCELED);
+}
+
+/* Begins to end a link. Returns whether skiff_link_close can do the rest without a long wait. */
+static inline bool skiff_link_wind_down(struct skiff_link *link)
+{
+    return link->channel == NULL || link->transport->wind_down(link);
 }
 
 /* When this returns, the peer no longer writes into any buffer that it was lent. */

@@ -6,6 +6,8 @@
  */
 #include "port.h"
 
+#include "fabric/fabric.h"
+
 #include <sched.h>
 #include <sys/epoll.h>
 
@@ -39,6 +41,12 @@ void skiff_port_start_owing(struct skiff_port *port)
     }
 }
 
+void skiff_port_settle(struct skiff_port *port)
+{
+    skiff_store(&port->owes_work,
+                port->active_fabric != NULL && skiff_fabric_is_busy(port->active_fabric));
+}
+
 void skiff_port_want_chores(struct skiff_port *port)
 {
     if (!skiff_load(&port->has_chores)) {
@@ -61,6 +69,16 @@ unsigned skiff_port_take_attention(struct skiff_port *port, bool by_application)
     return reasons;
 }
 
+/* A provider may serve a peer's copy in software, and no completion tells of that work. */
+static bool serve_once(struct skiff_port *port)
+{
+    const bool fabric_stirs =
+        port->active_fabric != NULL && !skiff_fabric_can_sleep(port->active_fabric);
+    const unsigned fabric_polls = port->fabric_polls;
+
+    return port->settings.serve(port) || (fabric_stirs && port->fabric_polls != fabric_polls);
+}
+
 /* Returns whether there was work, and leaves is_wanted set if there may be more. */
 static bool serve(struct skiff_port *port)
 {
@@ -69,7 +87,7 @@ static bool serve(struct skiff_port *port)
     uint64_t now;
 
     do {
-        const bool worked = port->settings.serve(port);
+        const bool worked = serve_once(port);
 
         now = skiff_now();
         if (worked) {

@@ -114,6 +114,16 @@ void skiff_socket_keep_alive(int fd, uint64_t timeout)
     }
 }
 
+bool skiff_socket_has_timed_out(int fd, uint64_t timeout)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof(info);
+
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           (info.tcpi_retransmits > 0 || info.tcpi_probes > 1) &&
+           ucs_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * SKIFF_MILLISECOND > timeout;
+}
+
 int skiff_shared_create(size_t size)
 {
     struct rlimit file_size;

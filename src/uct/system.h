@@ -50,6 +50,9 @@ ucs_status_t skiff_namespace_id(const char *name, uint64_t *id);
 /* Has the kernel probe a silent TCP peer, and fail the socket once `timeout` has passed. */
 void skiff_socket_keep_alive(int fd, uint64_t timeout);
 
+/* Whether a TCP peer has left data or probes unanswered for that long. */
+bool skiff_socket_has_timed_out(int fd, uint64_t timeout);
+
 /* Returns the descriptor of new unnamed shared memory whose size cannot change, or -1. */
 int skiff_shared_create(size_t size);
 

@@ -128,7 +128,7 @@ static void run_case(const run_t *run, test_peer_t peer)
 {
     suite_case = run->row;
     suite_link = run->link->flag;
-    set_variable("UCX_TLS", has(run->row, GPU) ? run->link->with_cuda : run->link->transports);
+    test_set_transports(has(run->row, GPU) ? run->link->with_cuda : run->link->transports);
     apply_setting(run->row->setting, true);
     test_trying("%s", run->name);
     alarm(1 + (unsigned)(5 * (test_deadline() - test_now())));
@@ -214,15 +214,21 @@ static bool is_selected(const char *name, int argc, char **argv)
     return true;
 }
 
+static bool on_fabric(void)
+{
+    return strcmp(test_network(), "fabric") == 0;
+}
+
 static void add_runs(plan_t *plan, const suite_case_t *row, int argc, char **argv)
 {
     for (size_t i = 0; i < TEST_COUNT(links); i++) {
         run_t run = {.row = row, .link = &links[i]};
+ const bool is_network = links[i].flag == TCP;
 
         snprintf(run.name, sizeof(run.name), "%s%s%s%s%s%s", row->name, row->variant ? "/" : "",
-                 row->variant ? row->variant : "", links[i].name, row->setting ? "/" : "",
+                 row->variant ? row->variant : "", is_network && on_fabric() ? "/fabric" : links[i].name, row->setting ? "/" : "",
                  row->setting ? row->setting : "");
-        if (!has(row, links[i].flag) || !is_selected(run.name, argc, argv))
+        if (!has(row, links[i].flag) || (on_fabric() && !is_network) || !is_selected(run.name, argc, argv))
             continue;
         if (is_skipped(row)) {
             printf("SKIP %s\n", run.name);
@@ -299,7 +305,9 @@ int suite_main(int argc, char **argv, const suite_case_t *cases, size_t count)
     test_confirm_library("libucp");
     for (size_t i = 0; i < count; i++)
         add_runs(plan, &cases[i], argc, argv);
-    if (plan->count == 0 && plan->skipped == 0)
+    if (plan->count == 0 && on_fabric())
+ test_skip("no such case uses the network");
+ if (plan->count == 0 && plan->skipped == 0)
         FAIL("no case has such a name");
 
     while (plan->next < plan->count && (plan->failed == 0 || plan->failed < max_failures))

@@ -109,10 +109,12 @@ static void config_prints_as_key_value_lines(test_peer_t *peer)
 
 static void context_prints_the_resources_that_exist(test_peer_t *peer)
 {
+char network[16];
     char *text;
 
     CAPTURE(text, ucp_context_print_info(peer->context, stream));
-    CHECK_CONTAINS(" tcp/lo\n", text);
+    snprintf(network, sizeof(network), " %s/lo", test_network());
+ CHECK_CONTAINS(network, text);
     for (char *rest = text; rest != NULL;) {
         char *line = strsep(&rest, "\n");
 
@@ -123,7 +125,7 @@ static void context_prints_the_resources_that_exist(test_peer_t *peer)
         CHECK(matches(
             "^# +resource [0-9]+ +: +md [0-9]+ +dev [0-9]+ +flags [a-z-]{2} [a-z0-9_]+/[^ ]+$",
             line));
-        CHECK(suite_link != TCP || strstr(line, " tcp/lo") != NULL);
+        CHECK(suite_link != TCP || strstr(line, network) != NULL);
     }
     free(text);
     round_trip(peer);

@@ -185,7 +185,7 @@ static void forced_close_ends_pending_sends(test_peer_t *peer)
 #if HAVE_UCP_EP_USER_DATA
 static const char *transport_name(void)
 {
-    return suite_link == TCP ? "tcp" : suite_link == SELF ? "self" : NULL;
+    return suite_link == TCP ? test_network() : suite_link == SELF ? "self" : NULL;
 }
 
 static void endpoint_reports_its_name_data_and_transport(test_peer_t *peer)

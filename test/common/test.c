@@ -137,6 +137,22 @@ bool test_is_skiff(void)
     return found;
 }
 
+const char *test_network(void)
+{
+    return getenv("SKIFF_TEST_FABRIC") != NULL ? "fabric" : "tcp";
+}
+
+void test_set_transports(const char *transports)
+{
+    char changed[128];
+
+    if (transports != NULL && strncmp(transports, "tcp", 3) == 0) {
+        snprintf(changed, sizeof(changed), "%s%s", test_network(), transports + 3);
+        transports = changed;
+    }
+    CHECK_EQ(0, transports != NULL ? setenv("UCX_TLS", transports, 1) : unsetenv("UCX_TLS"));
+}
+
 bool test_on_simulated_driver(void)
 {
     return switched_on("SKIFF_TEST_SIM");

@@ -47,6 +47,11 @@ void test_skiff_only(const char *difference);
 bool test_is_skiff(void);
 bool test_on_simulated_driver(void);
 
+/* The transport between hosts: "tcp", or "fabric" under SKIFF_TEST_FABRIC. */
+const char *test_network(void);
+/* Sets UCX_TLS, with that transport in place of a leading "tcp". NULL unsets it. */
+void test_set_transports(const char *transports);
+
 /* Fails unless a library such as "libucp" is loaded, from a folder in SKIFF_TEST_LIBDIRS
  * (default: those of this build). Prints and returns its path. */
 const char *test_confirm_library(const char *name);

@@ -107,7 +107,7 @@ static void run_variant(int unused, void *argument)
     for (int rank = 0; rank < RANKS; rank++)
         CHECK((board->bells[rank] = eventfd(0, EFD_NONBLOCK)) >= 0);
     setenv("UCX_NET_DEVICES", "lo", 1);
-    setenv("UCX_TLS", variant->transports, 1);
+    test_set_transports(variant->transports);
     setenv("UCX_UNEXPECTED_BUDGET", variant->budget, 1);
     setenv("UCX_RNDV_THRESH", variant->threshold, 1);
 
@@ -129,7 +129,7 @@ static bool is_selected(const variant_t *variant, char **parts)
             return false;
         wants_gpu |= strstr(*parts, "gpu") != NULL;
     }
-    return wants_gpu == !!(variant->flags & GPU);
+    return wants_gpu == !!(variant->flags & GPU) && (strcmp(test_network(), "tcp") == 0 || strstr(variant->name, "tcp") != NULL);
 }
 
 int main(int argc, char **argv)

@@ -152,6 +152,18 @@ SIM_API cuIpcCloseMemHandle(CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
+SIM_API skiff_sim_find_bytes(CUdeviceptr address, size_t size, char **bytes)
+{
+    SIM_ENTER(NEED_INIT);
+    const struct sim_region *region = sim_find(address);
+
+    *bytes = NULL;
+    if (region != NULL && region->bytes != NULL && region->bytes != sim_pointer(region->base) &&
+        size <= region->base + region->size - address)
+        *bytes = region->bytes + (address - region->base);
+    return CUDA_SUCCESS;
+}
+
 SIM_API skiff_sim_count_imports(size_t *count)
 {
     SIM_ENTER(NEED_INIT);

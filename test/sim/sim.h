@@ -12,7 +12,7 @@
  *   SKIFF_SIM_PINNED       the same for pinned host memory (16G)
  *   SKIFF_SIM_LATE_COPIES  1 lets cuMemcpy and cuMemset return early wherever CUDA may (0)
  *
- * For tests it also exports skiff_sim_count_imports and skiff_sim_shut_down.
+ * For tests it also exports skiff_sim_count_imports, skiff_sim_find_bytes and skiff_sim_shut_down.
  */
 #ifndef SKIFF_SIM_H
 #define SKIFF_SIM_H
@@ -144,6 +144,8 @@ static inline bool sim_has_device(CUdevice device)
 
 /* How many buffers of other processes are mapped here. */
 SIM_API skiff_sim_count_imports(size_t *count);
+/* Where a network card would reach device memory, or NULL if the range is none. */
+SIM_API skiff_sim_find_bytes(CUdeviceptr address, size_t size, char **bytes);
 /* As when a process exits: every later call fails with CUDA_ERROR_DEINITIALIZED. */
 SIM_API skiff_sim_shut_down(void);
 

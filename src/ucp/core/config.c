@@ -24,10 +24,12 @@ struct ucp_config {
 
 static ucs_config_field_t settings_table[] = {
     {"TLS", "all",
-     "The transports to use, or after ^ those not to use: self, sm (which is posix and cma), tcp\n"
-     "and cuda (which is cuda_copy and cuda_ipc). UCX's other names mean the nearest of these.",
+     "The transports to use, or after ^ those not to use: self, sm (which is posix and cma), tcp,\n"
+     "fabric and cuda (which is cuda_copy and cuda_ipc). UCX's other names mean the nearest of "
+     "these.",
      ucs_offsetof(struct settings, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
-    {"NET_DEVICES", "all", "The network interfaces that TCP uses, or after ^ those that it avoids.",
+    {"NET_DEVICES", "all",
+     "The network interfaces and RDMA devices to use, or after ^ those to avoid.",
      ucs_offsetof(struct settings, net_devices), UCS_CONFIG_TYPE_ALLOW_LIST},
     {"RNDV_THRESH", "auto",
      "A message of this size or more stays with its sender until it is received.",
@@ -118,7 +120,9 @@ enum {
     CMA = SKIFF_PATH_CMA,
     TCP = SKIFF_PATH_TCP,
     CUDA = SKIFF_PATH_CUDA_COPY | SKIFF_PATH_CUDA_IPC,
-    ALL_PATHS = SKIFF_PATH_SELF | SHM | CMA | TCP | CUDA,
+    FABRIC = SKIFF_PATH_FABRIC | SKIFF_PATH_SOFT_FABRIC,
+    RDMA = FABRIC | TCP, /* a job script must also work where there is no libfabric */
+    ALL_PATHS = SKIFF_PATH_SELF | SHM | CMA | TCP | CUDA | SKIFF_PATH_FABRIC,
 };
 
 /* A name of UCX's for something that Skiff lacks allows the nearest thing, and denies nothing. */
@@ -133,6 +137,7 @@ static const struct {
                        {"posix", SHM, SHM},
                        {"cma", CMA, CMA},
                        {"tcp", TCP, TCP},
+                       {"fabric", FABRIC, FABRIC},
                        {"cuda", CUDA, CUDA},
                        {"cuda_copy", SKIFF_PATH_CUDA_COPY, SKIFF_PATH_CUDA_COPY},
                        {"cuda_ipc", SKIFF_PATH_CUDA_IPC, SKIFF_PATH_CUDA_IPC},
@@ -141,21 +146,21 @@ static const struct {
                        {"xpmem", SHM | CMA, 0},
                        {"knem", CMA, 0},
                        {"gdr_copy", SKIFF_PATH_CUDA_COPY, 0},
-                       {"ib", TCP, 0},
-                       {"rc", TCP, 0},
-                       {"ud", TCP, 0},
-                       {"dc", TCP, 0},
-                       {"rc_x", TCP, 0},
-                       {"ud_x", TCP, 0},
-                       {"dc_x", TCP, 0},
-                       {"rc_v", TCP, 0},
-                       {"ud_v", TCP, 0},
-                       {"rc_verbs", TCP, 0},
-                       {"ud_verbs", TCP, 0},
-                       {"rc_mlx5", TCP, 0},
-                       {"ud_mlx5", TCP, 0},
-                       {"dc_mlx5", TCP, 0},
-                       {"srd", TCP, 0},
+                       {"ib", RDMA, FABRIC},
+                       {"rc", RDMA, 0},
+                       {"ud", RDMA, 0},
+                       {"dc", RDMA, 0},
+                       {"rc_x", RDMA, 0},
+                       {"ud_x", RDMA, 0},
+                       {"dc_x", RDMA, 0},
+                       {"rc_v", RDMA, 0},
+                       {"ud_v", RDMA, 0},
+                       {"rc_verbs", RDMA, 0},
+                       {"ud_verbs", RDMA, 0},
+                       {"rc_mlx5", RDMA, 0},
+                       {"ud_mlx5", RDMA, 0},
+                       {"dc_mlx5", RDMA, 0},
+                       {"srd", RDMA, 0},
                        {"rocm", 0, 0},
                        {"rocm_copy", 0, 0},
                        {"rocm_ipc", 0, 0},
@@ -174,7 +179,8 @@ static unsigned paths_named(const char *given, bool to_deny)
             return to_deny ? transport_names[i].denies : transport_names[i].allows;
         }
     }
-    ucs_warn("UCX_TLS names '%s', which is no transport; Skiff has self, sm, tcp and cuda", given);
+    ucs_warn("UCX_TLS names '%s', which is no transport; Skiff has self, sm, tcp, fabric and cuda",
+             given);
     return 0;
 }
 
@@ -190,21 +196,11 @@ static unsigned allowed_paths(const ucs_config_allow_list_t *list)
     return to_deny ? ALL_PATHS & ~paths : paths;
 }
 
-/* RDMA devices, such as mlx5_0:1, stand for the network that they are on, which TCP reaches too. */
-static bool names_only_rdma_devices(const ucs_config_allow_list_t *list)
-{
-    bool only = list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW;
-
-    for (unsigned i = 0; only && i < list->array.count; i++) {
-        only = strncmp(list->array.names[i], "mlx", 3) == 0;
-    }
-    return only && list->array.count != 0;
-}
-
+/* Links on the fabric are dialled over TCP, so naming only RDMA devices leaves every interface. */
 static ucs_status_t find_devices(const ucs_config_allow_list_t *list, struct ucp_context *context)
 {
-    const ucs_status_t status =
-        skiff_net_devices_find(names_only_rdma_devices(list) ? NULL : list, &context->devices);
+    const ucs_status_t status = skiff_net_devices_find(
+        skiff_rdma_devices_find(list, &context->devices) ? NULL : list, &context->devices);
 
     if (status == UCS_OK && context->devices.count == 0) {
         ucs_log(list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW && list->array.count != 0
@@ -213,7 +209,11 @@ static ucs_status_t find_devices(const ucs_config_allow_list_t *list, struct ucp
                 "no network interface that is up and has an address matches UCX_NET_DEVICES (%s), "
                 "so TCP is off",
                 list->array.count != 0 ? list->array.names[0] : "all");
-        context->port_settings.paths &= ~SKIFF_PATH_TCP;
+        context->port_settings.paths &= ~SKIFF_PATHS_ON_SOCKETS;
+    }
+    if (context->devices.rdma_count == 0 &&
+        !(context->port_settings.paths & SKIFF_PATH_SOFT_FABRIC)) {
+        context->port_settings.paths &= ~SKIFF_PATH_FABRIC;
     }
     return status;
 }
@@ -232,10 +232,10 @@ ucs_status_t ucp_config_apply(const ucp_config_t *config, struct ucp_context *co
     port->paths = allowed_paths(&config->own.transports);
     port->devices = &context->devices;
     status = skiff_tcp_settings_apply(&config->tcp, port);
-    if (status == UCS_OK && (port->paths & TCP)) {
+    if (status == UCS_OK && (port->paths & SKIFF_PATHS_ON_SOCKETS)) {
         status = find_devices(&config->own.net_devices, context);
     }
-    if (status == UCS_OK && !(port->paths & (SKIFF_PATH_SELF | SHM | TCP))) {
+    if (status == UCS_OK && !(port->paths & (SKIFF_PATH_SELF | SHM | SKIFF_PATHS_ON_SOCKETS))) {
         ucs_error("UCX_TLS and UCX_NET_DEVICES leave no transport: allow self, sm or tcp");
         return UCS_ERR_NO_DEVICE;
     }

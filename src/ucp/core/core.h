@@ -149,6 +149,7 @@ struct ucp_ep {
     ucs_list_link_t notes;     /* answers that wait for the link */
     ucs_list_link_t leaving;   /* sends whose last bytes the transport still holds */
     ucs_list_link_t pulls;     /* copies by cross-memory attach: our receives, and help */
+    ucs_list_link_t copies;    /* by the transport, from or to what the peer has lent */
     ucs_list_link_t stagers;   /* sends that wait for staging memory on the GPU */
     ucs_list_link_t requests;  /* owns all that is under way, but for the next two lists */
     struct ucp_request *sink;  /* takes the MORE frames */
@@ -191,6 +192,7 @@ struct ucp_ep {
     bool is_users;  /* the user has the handle */
     bool is_closed; /* the user has given it up */
     bool peer_has_closed;
+    bool is_winding_down; /* has failed, and waits until its buffers are free */
     bool is_purged;
     unsigned references; /* from messages that must answer their sender */
     struct ucp_request *close_request;

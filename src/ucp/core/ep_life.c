@@ -172,7 +172,11 @@ bool ucp_ep_review(struct ucp_ep *ep)
         return true;
     }
     if (ep->status != UCS_OK || is_over(ep)) {
-        ucp_ep_purge(ep, UCS_ERR_CONNECTION_RESET);
+        ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
+        ep->is_winding_down = ep->link != NULL && !skiff_link_wind_down(ep->link);
+        if (!ep->is_winding_down) {
+            ucp_ep_purge(ep, ep->status);
+        }
     }
     /* Stream data waits for the user to create this endpoint. */
     if (!ep->is_purged || ep->is_users || ep->references != 0 ||

@@ -2,6 +2,7 @@
 #include <ucp/rma/rma.h>
 
 #include <ucs/sys/string.h>
+#include <uct/fabric/fabric.h>
 
 #include <inttypes.h>
 
@@ -37,13 +38,19 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream)
             print_resource(stream, &count, resources[i].transport, resources[i].device);
         }
     }
+    for (unsigned i = 0; (paths & SKIFF_PATH_FABRIC) && i < context->devices.rdma_count; i++) {
+        print_resource(stream, &count, "fabric", context->devices.rdma[i]);
+    }
     for (unsigned i = 0; i < context->devices.count; i++) {
         unsigned first = 0;
 
         while (strcmp(devices[first].name, devices[i].name) != 0) {
             first++;
         }
-        if (first == i) {
+        if (first == i && (paths & SKIFF_PATH_SOFT_FABRIC) && context->devices.rdma_count == 0) {
+            print_resource(stream, &count, "fabric", devices[i].name);
+        }
+        if (first == i && (paths & SKIFF_PATH_TCP)) {
             print_resource(stream, &count, "tcp", devices[i].name);
         }
     }
@@ -62,6 +69,27 @@ void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
     ucp_leave(worker);
 }
 
+static bool is_on_network(const struct ucp_ep *ep)
+{
+    return ep->transport == &skiff_tcp_transport || ep->transport == &skiff_fabric_transport;
+}
+
+/* Until the link is up, this is a guess. */
+static const char *device_of(const struct ucp_ep *ep)
+{
+    const struct skiff_net_devices *devices = &ep->worker->context->devices;
+    const bool is_fabric = ep->transport == &skiff_fabric_transport;
+
+    if (!is_on_network(ep)) {
+        return "memory";
+    }
+    if (ep->is_up) {
+        return is_fabric ? skiff_fabric_device_name(ep->link->port)
+                         : skiff_link_device_name(ep->link);
+    }
+    return is_fabric && devices->rdma_count != 0 ? devices->rdma[0] : devices->list[0].name;
+}
+
 /* The endpoint's transport, and then those that speed it up. Returns how many. */
 static unsigned list_transports(const struct ucp_ep *ep, ucp_transport_entry_t *entries)
 {
@@ -70,10 +98,7 @@ static unsigned list_transports(const struct ucp_ep *ep, ucp_transport_entry_t *
     const unsigned paths = context->port_settings.paths;
     unsigned count = 0;
 
-    entries[count++] = (ucp_transport_entry_t){ep->transport->name,
-                                               ep->transport != &skiff_tcp_transport ? "memory"
-                                               : ep->is_up ? skiff_link_device_name(ep->link)
-                                                           : context->devices.list[0].name};
+    entries[count++] = (ucp_transport_entry_t){ep->transport->name, device_of(ep)};
     if (is_shm && (ep->is_up ? ep->link->shm.can_attach : (paths & SKIFF_PATH_CMA) != 0)) {
         entries[count++] = (ucp_transport_entry_t){"cma", "memory"};
     }
@@ -148,14 +173,14 @@ ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
 ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
                                   ucp_ep_evaluate_perf_attr_t *attr)
 {
-    const bool is_tcp = ep->transport == &skiff_tcp_transport;
+    const bool is_far = is_on_network(ep);
 
     if (!(param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE) ||
         !(attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME)) {
         return ucp_refuse("ucp_ep_evaluate_perf needs the message size and the estimated time");
     }
     attr->estimated_time =
-        (is_tcp ? 10e-6 : 0.2e-6) + (double)param->message_size / (is_tcp ? 3e9 : 20e9);
+        (is_far ? 10e-6 : 0.2e-6) + (double)param->message_size / (is_far ? 3e9 : 20e9);
     return UCS_OK;
 }
 

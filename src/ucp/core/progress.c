@@ -48,7 +48,8 @@ static unsigned attend(struct ucp_worker *worker)
 static bool has_work(const struct ucp_ep *ep)
 {
     return ep->has_new_work || ucp_ep_has_output(ep) || ep->urgent_position != 0 ||
-           !ucs_list_is_empty(&ep->pulls) || !ucs_list_is_empty(&ep->stagers);
+           !ucs_list_is_empty(&ep->pulls) || !ucs_list_is_empty(&ep->stagers) ||
+           !ucs_list_is_empty(&ep->copies) || ep->is_winding_down;
 }
 
 static unsigned work_on(struct ucp_ep *ep)
@@ -62,6 +63,7 @@ static unsigned work_on(struct ucp_ep *ep)
     }
     if (ep->is_up) {
         count += ucp_rendezvous_progress(ep);
+        count += ucp_remote_progress(ep);
         count += ucp_gpu_progress(ep);
         count += ucp_rma_progress(ep);
     }
@@ -106,7 +108,7 @@ static unsigned work_off_debts(struct ucp_worker *worker)
     skiff_copier_launch(&worker->copier);
     if (ucs_list_is_empty(&worker->busy_eps) && worker->copier.unfinished == 0 &&
         !ucp_messages_want_ticks(worker)) {
-        skiff_store(&worker->port.owes_work, false);
+        skiff_port_settle(&worker->port);
     }
     /* A caller that is told of no progress goes to sleep without looking at its requests. */
     return count + (worker->changes != changes);

@@ -49,6 +49,8 @@ enum ucp_request_flag {
     UCP_REQUEST_OWES_ANSWER = 1 << 19, /* says FINISHED to peers_id as it ends */
     UCP_REQUEST_FENCE = 1 << 20,
     UCP_REQUEST_MATCHED = 1 << 21, /* a stream receive that takes one message directly */
+    UCP_REQUEST_LENDS = 1 << 22,
+    UCP_REQUEST_BORROWS = 1 << 23, /* has asked for a loan of its region */
 };
 
 struct ucp_request {
@@ -67,6 +69,7 @@ struct ucp_request {
     union {
         struct ucp_posted posted;
         struct skiff_shared_copy pull;
+        struct skiff_remote_copy remote;
         struct {
             struct ucp_envelope envelope;
             const void *header;
@@ -88,6 +91,7 @@ struct ucp_request {
     uint64_t departure; /* the link's count of bytes, with our last one */
     ucs_list_link_t pieces;
     struct skiff_copy_group copies;
+    struct skiff_loan *loan; /* with UCP_REQUEST_LENDS */
 
     /* A note to send, or a one-sided operation that has not started. */
     uint8_t note_type;

@@ -53,7 +53,7 @@ static bool ep_can_sleep(struct ucp_ep *ep)
         !ucs_list_is_empty(&ep->sends) && ucp_send_lacks_credit(ep, first) && !ep->is_held_back;
 
     if (!ep->is_up) {
-        return ep->status == UCS_OK;
+        return ep->status == UCS_OK || ep->is_winding_down;
     }
     if (!ucs_list_is_empty(&ep->pulls)) {
         return false;

@@ -137,6 +137,12 @@ static void end_operations(struct ucp_worker *worker)
 {
     struct ucp_ep *ep;
 
+    /* All at once, since each may have to wait for its peer. */
+    ucs_list_for_each(ep, &worker->eps, in_worker) {
+        if (ep->link != NULL) {
+            skiff_link_wind_down(ep->link);
+        }
+    }
     ucs_list_for_each(ep, &worker->eps, in_worker) {
         ucp_ep_purge(ep, UCS_ERR_CANCELED);
         ucp_stream_discard(ep);

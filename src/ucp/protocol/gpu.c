@@ -48,8 +48,7 @@ bool ucp_gpu_copy(struct ucp_request *request, const struct skiff_offer *offer, 
     if (copy.other == NULL) {
         return false;
     }
-    skiff_store(&request->path,
-                request->ep->link->shm.same_process ? "one copy on the GPU" : "CUDA IPC");
+    skiff_store(&request->path, ucp_direct_path(request));
     request->copies.finished = finished;
     ucp_copy_start(request, &copy, &request->copies);
     return true;
@@ -129,7 +128,7 @@ void ucp_gpu_take_written(struct ucp_ep *ep, const struct ucp_note *note)
     struct ucp_request *request = ucp_rendezvous_answered(ep, note->id, true);
 
     if (request != NULL) {
-        skiff_store(&request->path, "CUDA IPC");
+        skiff_store(&request->path, ucp_direct_path(request));
         ucp_request_finish(request, (ucs_status_t)note->status);
     }
 }
@@ -138,7 +137,7 @@ bool ucp_gpu_serve(struct ucp_request *request, const struct skiff_offer *offer)
 {
     struct ucp_ep *ep = request->ep;
 
-    if (offer->kind <= SKIFF_OFFER_HOST || !ucp_gpu_can_share(ep, &request->data) ||
+    if (!skiff_offer_names_device(offer) || !ucp_gpu_can_share(ep, &request->data) ||
         request->total == 0) {
         return false;
     }

@@ -32,9 +32,24 @@ struct ucp_piece {
 /* For ucp_request_query: how a payload that travels in frames gets there. */
 static inline const char *ucp_framed_path(const struct ucp_request *request)
 {
-    return request->data.place.device != NULL ? "staging in pinned memory"
-           : request->ep->link->shares_memory ? "copying through shared memory"
-                                              : "TCP";
+    return request->data.place.device != NULL   ? "staging in pinned memory"
+           : request->ep->link->shares_memory   ? "copying through shared memory"
+           : request->ep->link->channel != NULL ? "copying through the fabric"
+                                                : "TCP";
+}
+
+/* The same for a payload that is copied straight from buffer to buffer. */
+static inline const char *ucp_direct_path(const struct ucp_request *request)
+{
+    const struct skiff_link *link = request->ep->link;
+
+    if (!link->shares_memory) {
+        return "RMA on the fabric";
+    }
+    if (request->data.place.device != NULL) {
+        return link->shm.same_process ? "one copy on the GPU" : "CUDA IPC";
+    }
+    return link->shm.same_process ? "one copy" : "cross-memory attach";
 }
 
 /* send.c */
@@ -259,6 +274,19 @@ void ucp_rendezvous_take_ready(struct ucp_ep *ep, const struct ucp_note *note);
 
 /* Releases what a bound request holds of the protocols, as it ends. */
 void ucp_transfer_wind_up(struct ucp_request *request);
+
+/* remote.c: copies by a transport that can make them, from or to memory that the peer has lent. */
+
+/* The data as one buffer that such a transport may be given. False if it is none. */
+bool ucp_remote_buffer(struct ucp_worker *worker, const struct ucp_data *data, size_t length,
+                       struct skiff_buffer *buffer);
+
+/* Lends a send's buffer until the request ends, if that pays. If so, fills in the offer. */
+void ucp_remote_lend(struct ucp_request *request, struct skiff_offer *offer);
+
+/* Copies request->total bytes, and then finishes the request. False, with nothing done, if not. */
+bool ucp_remote_copy(struct ucp_request *request, const struct skiff_offer *offer, bool is_write);
+bool ucp_remote_progress(struct ucp_ep *ep);
 
 /* gpu.c: transfers between two GPU buffers on one host. */
 

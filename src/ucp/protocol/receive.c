@@ -94,7 +94,7 @@ static bool read_offer(struct skiff_offer *offer, const char *bytes, size_t leng
         return false;
     }
     memcpy(offer, bytes, length);
-    return offer->kind <= SKIFF_OFFER_EXPORTED && length == skiff_offer_size(offer);
+    return offer->kind <= SKIFF_OFFER_LENT && length == skiff_offer_size(offer);
 }
 
 static void take_envelope(struct ucp_ep *ep, const struct skiff_frame *frame)
@@ -176,7 +176,9 @@ static void take_note(struct ucp_ep *ep, const struct skiff_frame *frame)
         [UCP_NOTE_CREDIT] = ucp_credit_take_grant,
         [UCP_NOTE_HOLD] = ucp_credit_take_hold,
         [UCP_NOTE_IS_BUFFER_ALIVE] = ucp_gpu_take_is_alive,
-        [UCP_NOTE_BUFFER_FREED] = ucp_gpu_take_freed};
+        [UCP_NOTE_BUFFER_FREED] = ucp_gpu_take_freed,
+        [UCP_NOTE_BORROW] = ucp_rma_take_borrow,
+        [UCP_NOTE_LOAN] = ucp_rma_take_loan};
     const size_t fixed = offsetof(struct ucp_note, offer);
     struct ucp_note note;
 

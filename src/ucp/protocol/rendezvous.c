@@ -38,6 +38,9 @@ void ucp_transfer_wind_up(struct ucp_request *request)
     if (request->flags & UCP_REQUEST_GPU_SEND) {
         ucp_gpu_send_ends(request);
     }
+    if (request->flags & UCP_REQUEST_LENDS) {
+        request->ep->transport->end_loan(request->loan);
+    }
     if (request->flags & UCP_REQUEST_OWNS_HEADER) {
         free((void *)request->header);
     }
@@ -80,7 +83,7 @@ static bool start_pull(struct ucp_request *request, const struct skiff_offer *of
     if (to == NULL) {
         return false;
     }
-    skiff_store(&request->path, ep->link->shm.same_process ? "one copy" : "cross-memory attach");
+    skiff_store(&request->path, ucp_direct_path(request));
     request->pull = (struct skiff_shared_copy){(uintptr_t)to, offer->address, request->total, 0};
     /* In an exchange of two messages, each side has just time for its own. */
     if (request->total > BOTH_WAYS_ALONE || !ucs_list_is_empty(&ep->pulls) || !is_sending(ep)) {
@@ -112,8 +115,9 @@ void ucp_rendezvous_receive(struct ucp_request *request, struct ucp_ep *ep, uint
     request->total = ucs_min(request->info.length, request->data.length);
     if (request->total == 0) {
         ucp_request_finish(request, UCS_OK);
-    } else if (!start_pull(request, offer) && !ucp_gpu_pull(request, offer)) {
-        say_ready(request, offer->kind > SKIFF_OFFER_HOST);
+    } else if (!start_pull(request, offer) && !ucp_gpu_pull(request, offer) &&
+               !ucp_remote_copy(request, offer, false)) {
+        say_ready(request, skiff_offer_names_device(offer));
     }
 }
 
@@ -175,11 +179,7 @@ void ucp_rendezvous_take_finished(struct ucp_ep *ep, const struct ucp_note *note
 
     if (request != NULL) {
         if (skiff_load(&request->path) == NULL) {
-            const bool is_near = ep->link->shm.same_process;
-
-            skiff_store(&request->path, request->data.place.device != NULL
-                                            ? (is_near ? "one copy on the GPU" : "CUDA IPC")
-                                            : (is_near ? "one copy" : "cross-memory attach"));
+            skiff_store(&request->path, ucp_direct_path(request));
         }
         ucp_request_finish(request, (ucs_status_t)note->status);
     }

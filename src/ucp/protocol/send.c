@@ -9,6 +9,7 @@ enum {
     /* Rendezvous pays once a process can read the other's memory; else it only saves memory. */
     ATTACH_FROM = 12 * 1024 + 1,
     ATTACH_FROM_ON_AMD = 64 * 1024, /* whose cores pass cache lines over twice as fast */
+    LEND_FROM = 64 * 1024 + 1,      /* up to here, a message is one packet of the fabric */
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 
@@ -37,6 +38,9 @@ static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_dat
 
     if (setting != UCS_MEMUNITS_AUTO) {
         return ucs_max(setting, (size_t)1);
+    }
+    if (ep->link->transport->lend != NULL && data->layout == UCP_DATATYPE_CONTIG) {
+        return LEND_FROM;
     }
     if (data->place.device != NULL) {
         return ucp_gpu_can_share(ep, data) ? 1 : STREAM_FROM;
@@ -278,7 +282,8 @@ static bool send_offer(struct ucp_ep *ep, struct ucp_request *request)
         return false;
     }
     ucp_rendezvous_offer(request, ep, &offer);
-    if (offer.kind > SKIFF_OFFER_HOST) {
+    ucp_remote_lend(request, &offer);
+    if (skiff_offer_names_device(&offer)) {
         ucp_gpu_send_begins(request);
     }
     write_heads(request, frame);

@@ -8,7 +8,7 @@
  * A rendezvous is an envelope with an offer in place of the payload. The receiver chooses:
  *
  *   it reads host memory     -> HELP (optional), then FINISHED
- *   it reads GPU memory      -> FINISHED
+ *   it reads GPU memory, or a buffer lent on the fabric -> FINISHED
  *   it leaves it to the sender -> READY, which the sender answers by
  *       writing GPU memory       <- WRITTEN
  *       staging on the GPU       <- PIECE, -> PIECE_TAKEN, for each piece
@@ -45,6 +45,8 @@ enum ucp_frame_type {
     UCP_NOTE_HOLD, /* no credit for now: send by rendezvous */
     UCP_NOTE_IS_BUFFER_ALIVE,
     UCP_NOTE_BUFFER_FREED,
+    UCP_NOTE_BORROW, /* asks for the loan of a region */
+    UCP_NOTE_LOAN,
     UCP_FRAME_TYPES,
 
     UCP_NOTE_NONE /* only holds a place in the queue of sends */

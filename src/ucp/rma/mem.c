@@ -1,6 +1,8 @@
 /* Mapped regions. Nothing is pinned: a region is a range, and a key that lets peers reach it. */
 #include "rma.h"
 
+#include <uct/fabric/fabric.h>
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -187,6 +189,7 @@ static void unmap(struct ucp_mem *region)
 {
     struct skiff_device *device = region->place.device;
 
+    skiff_fabric_recall(region->key);
     region->key = 0;
     if (region->is_allocated && device != NULL) {
         device->kind->release(device, region->place.type, region->address);

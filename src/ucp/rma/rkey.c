@@ -105,7 +105,7 @@ static pid_t pid_of_peer(struct ucp_ep *ep)
 
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h *rkey_p)
 {
-    struct ucp_rkey rkey = {0};
+    struct ucp_rkey rkey = {.worker = ep->worker, .lender = ep->key};
     struct ucp_region_description *region = &rkey.region;
 
     if (rkey_buffer == NULL) {

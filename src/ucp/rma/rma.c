@@ -72,6 +72,9 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
     if (ucp_data_is_generic(&request->data) || ep->rma.keeps_to_link) {
         return false;
     }
+    if (ep->link->transport->copy != NULL) {
+        return ucp_rma_use_loan(ep, request, is_get);
+    }
     if (request->data.place.device != NULL) {
         offer = rkey->region.offer;
         offer.address = request->note.address;
@@ -86,7 +89,7 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
         ucp_data_copy_now(&ep->worker->copier, &request->data, 0, request->total,
                           ucp_rkey_mapped_at(rkey, request->note.address), is_get);
     } else if (prefers_attach(ep, rkey, request->total) && attach(request, is_get)) {
-        skiff_store(&request->path, "cross-memory attach");
+        skiff_store(&request->path, ucp_direct_path(request));
     } else {
         return false;
     }
@@ -114,13 +117,14 @@ static void start_get(struct ucp_ep *ep, struct ucp_request *request)
     request->note_type = UCP_NOTE_GET;
     request->note.length = request->info.length = request->total;
     request->note.reply_id = ucp_request_id(request);
-    if (request->rkey->region.offer.kind > SKIFF_OFFER_HOST && request->data.place.device != NULL) {
+    if (skiff_offer_names_device(&request->rkey->region.offer) &&
+        request->data.place.device != NULL) {
         ucp_rendezvous_offer(request, ep, &request->note.offer);
     }
     ucp_send_submit(ep, request);
 }
 
-static void start(struct ucp_ep *ep, struct ucp_request *request)
+void ucp_rma_start(struct ucp_ep *ep, struct ucp_request *request)
 {
     const bool is_get = request->operation == UCP_OP_GET;
 
@@ -141,7 +145,7 @@ void ucp_rma_submit(struct ucp_ep *ep, struct ucp_request *request)
     if (ep->status != UCS_OK) {
         ucp_request_finish(request, ep->status);
     } else if (ep->is_up && ucs_list_is_empty(&ep->rma.deferred) && !ep->rma.is_fenced) {
-        start(ep, request);
+        ucp_rma_start(ep, request);
     } else {
         ucs_list_add_tail(&ep->rma.deferred, &request->in_queue);
         ucp_ep_make_busy(ep);
@@ -156,7 +160,7 @@ bool ucp_rma_progress(struct ucp_ep *ep)
         struct ucp_request *request = ucp_first_request(&ep->rma.deferred);
 
         ucp_list_leave(&request->in_queue);
-        start(ep, request);
+        ucp_rma_start(ep, request);
         moved = true;
     }
     return moved;

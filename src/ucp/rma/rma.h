@@ -1,7 +1,7 @@
 /*
  * One-sided operations. The initiator acts alone where it can: on memory that it has mapped, by
- * cross-memory attach, or on the GPU. Everything else goes by the link to the target's worker,
- * for which the service thread stands in.
+ * cross-memory attach, on the GPU, or by the fabric's RMA. Everything else goes by the link to the
+ * target's worker, for which the service thread stands in.
  */
 #ifndef SKIFF_UCP_RMA_H
 #define SKIFF_UCP_RMA_H
@@ -40,6 +40,12 @@ struct ucp_rkey {
     char *mapping; /* where this process can load and store the region, or NULL */
     bool owns_mapping;
     bool shares_pids; /* region.pid means the same here */
+
+    /* The region as the peer has lent it on the fabric, once `has_asked`. For one endpoint only. */
+    const struct ucp_worker *worker;
+    struct skiff_link_key lender;
+    bool has_asked;
+    struct skiff_offer loan;
 };
 
 static inline bool ucp_range_is_within(uint64_t address, uint64_t length, uint64_t start,
@@ -70,6 +76,16 @@ void ucp_rma_submit(struct ucp_ep *ep, struct ucp_request *request);
 
 /* Starts the deferred operations that can start. Returns whether there were any. */
 bool ucp_rma_progress(struct ucp_ep *ep);
+
+/* Starts an operation whose turn has come. */
+void ucp_rma_start(struct ucp_ep *ep, struct ucp_request *request);
+
+/* loan.c */
+
+/* Does a put or a get by the transport's remote copy. False, with nothing done, if it cannot. */
+bool ucp_rma_use_loan(struct ucp_ep *ep, struct ucp_request *request, bool is_get);
+void ucp_rma_take_borrow(struct ucp_ep *ep, const struct ucp_note *note);
+void ucp_rma_take_loan(struct ucp_ep *ep, const struct ucp_note *note);
 
 /* flush.c */
 

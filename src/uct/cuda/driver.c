@@ -169,6 +169,7 @@ static struct skiff_cuda_context *add_context(CUcontext handle, unsigned long lo
         if (skiff_cuda_enter(&context->device)) {
             if (skiff_cuda.cuCtxGetDevice(&device) == CUDA_SUCCESS) {
                 skiff_cuda.cuDeviceGetUuid((CUuuid *)context->device.uuid, device);
+                context->device.ordinal = device;
             }
             if (context->next == NULL) {
                 test_epoch();

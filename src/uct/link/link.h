@@ -7,6 +7,7 @@
 
 #include "ring.h"
 
+#include <uct/memory/memory.h>
 #include <uct/service.h>
 
 #include <sys/socket.h>
@@ -16,7 +17,28 @@
 #include <uthash.h>
 
 struct skiff_link;
+struct skiff_loan;
 struct skiff_port;
+
+struct skiff_buffer {
+    char *address;
+    size_t length;
+    const struct skiff_place *place;
+};
+
+enum {
+    SKIFF_LOAN_READ = 1 << 0,
+    SKIFF_LOAN_WRITE = 1 << 1,
+};
+
+/* A copy from or to memory that the peer has lent. It must stay in place until it has ended. */
+struct skiff_remote_copy {
+    struct skiff_buffer local;
+    uint64_t address;
+    uint64_t key;
+    bool is_write;
+    ucs_status_t status; /* UCS_INPROGRESS until then. A failure also loses the link. */
+};
 
 struct skiff_transport {
     const char *name;
@@ -43,13 +65,25 @@ struct skiff_transport {
     /* Optional. Has the peer's service thread look at the link. */
     void (*nudge)(struct skiff_link *link);
 
-    /* Optional. Whether the peer has been silent for too long. */
-    bool (*has_timed_out)(struct skiff_link *link);
+    /* The rest is for a transport with remote copies. */
+
+    /* Lets the peer copy, and fills in the offer; or returns NULL. With `region` 0, the loan is the
+     * caller's to end. Any other names a loan that lasts until skiff_fabric_recall. */
+    struct skiff_loan *(*lend)(struct skiff_link *link, const struct skiff_buffer *buffer,
+                               uint64_t region, unsigned access, struct skiff_offer *offer);
+    void (*end_loan)(struct skiff_loan *loan);
+
+    /* Starts a copy, unless the local buffer is out of the transport's reach. */
+    bool (*copy)(struct skiff_link *link, struct skiff_remote_copy *copy);
+
+    /* Begins the link's end. Returns whether all buffers are free, so that detach will not wait. */
+    bool (*wind_down)(struct skiff_link *link);
 };
 
 extern const struct skiff_transport skiff_self_transport;
 extern const struct skiff_transport skiff_shm_transport;
 extern const struct skiff_transport skiff_tcp_transport;
+extern const struct skiff_transport skiff_fabric_transport;
 
 /* A copy that both processes work on: see link/shared_copy.c. */
 struct skiff_claims {
@@ -140,6 +174,7 @@ struct skiff_link {
     struct skiff_port *port;
     struct skiff_shm_link shm;
     struct skiff_tcp_link tcp;
+    struct fabric_channel *channel;
     ucs_list_link_t in_hot;
     ucs_list_link_t in_group;
 

@@ -13,6 +13,8 @@
 
 #include <ucs/sys/math.h>
 
+#include <string.h>
+
 enum {
     SKIFF_FRAME_MAX = 16384 - 8, /* the longest frame on any transport, without its first word */
     SKIFF_RING_ALIGNMENT = 32,
@@ -39,6 +41,21 @@ struct skiff_ring {
 static inline uint64_t skiff_frame_word(uint32_t stamp, unsigned type, size_t length)
 {
     return (uint64_t)stamp << 32 | (uint64_t)type << 16 | length;
+}
+
+/* Outside a ring, frames lie end to end, each padded to 8 bytes. */
+static inline size_t skiff_frame_size(size_t length)
+{
+    return sizeof(uint64_t) + ucs_align_up_pow2(length, sizeof(uint64_t));
+}
+
+/* Gives such a frame its word and its padding. */
+static inline void skiff_frame_seal(char *start, uint64_t word)
+{
+    const size_t length = (uint16_t)word;
+
+    memcpy(start, &word, sizeof(word));
+    memset(start + sizeof(word) + length, 0, skiff_frame_size(length) - sizeof(word) - length);
 }
 
 static inline void skiff_frame_parse(uint64_t word, char *data, struct skiff_frame *frame)

@@ -26,11 +26,6 @@ enum {
     DIRECT_READ_FROM = 4096,
 };
 
-static size_t padded(size_t length)
-{
-    return ucs_align_up_pow2(length, (size_t)WORD);
-}
-
 static void note_error(struct skiff_link *link, int error)
 {
     skiff_link_report_loss(link, error == ETIMEDOUT || error == EHOSTUNREACH
@@ -77,18 +72,8 @@ static ucs_status_t tcp_attach(struct skiff_link *link)
     skiff_socket_keep_alive(link->socket.fd, link->port->settings.peer_timeout);
     ucs_list_add_tail(&link->port->socket_links, &link->in_group);
     skiff_store(&link->port->socket_count, skiff_load(&link->port->socket_count) + 1);
+    skiff_port_want_chores(link->port);
     return UCS_OK;
-}
-
-static bool tcp_has_timed_out(struct skiff_link *link)
-{
-    struct tcp_info info;
-    socklen_t size = sizeof(info);
-
-    return getsockopt(link->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-           (info.tcpi_retransmits > 0 || info.tcpi_probes > 1) &&
-           ucs_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * SKIFF_MILLISECOND >
-               link->port->settings.peer_timeout;
 }
 
 static void tcp_detach(struct skiff_link *link)
@@ -142,7 +127,7 @@ static void *tcp_reserve(struct skiff_link *link, size_t length)
     if (link->tcp.bulk_to_send != 0) {
         return NULL;
     }
-    if (out->end + WORD + padded(length) > BUFFER_BYTES) {
+    if (out->end + skiff_frame_size(length) > BUFFER_BYTES) {
         tcp_flush(link);
         if (out->end != 0) {
             return NULL;
@@ -155,10 +140,9 @@ static void append(struct skiff_link *link, uint64_t word, size_t length)
 {
     struct skiff_byte_buffer *out = &link->tcp.out;
 
-    memcpy(out->bytes + out->end, &word, WORD);
-    memset(out->bytes + out->end + WORD + length, 0, padded(length) - length);
-    out->end += WORD + padded(length);
-    link->committed += WORD + padded(length);
+    skiff_frame_seal(out->bytes + out->end, word);
+    out->end += skiff_frame_size(length);
+    link->committed += skiff_frame_size(length);
 }
 
 static void tcp_commit(struct skiff_link *link, unsigned type, size_t length)
@@ -268,11 +252,11 @@ static bool tcp_next(struct skiff_link *link, struct skiff_frame *frame)
         skiff_link_report_loss(link, UCS_ERR_IO_ERROR);
         return false;
     }
-    if (!has_buffered(link, WORD + padded(frame->length))) {
+    if (!has_buffered(link, skiff_frame_size(frame->length))) {
         return false;
     }
     frame->data = tcp->in.bytes + tcp->in.start + WORD;
-    tcp->in.start += WORD + padded(frame->length);
+    tcp->in.start += skiff_frame_size(frame->length);
     return true;
 }
 
@@ -284,8 +268,7 @@ const struct skiff_transport skiff_tcp_transport = {.name = "tcp",
                                                     .next = tcp_next,
                                                     .send_bulk = tcp_send_bulk,
                                                     .flush = tcp_flush,
-                                                    .arm_for_room = tcp_arm_for_room,
-                                                    .has_timed_out = tcp_has_timed_out};
+                                                    .arm_for_room = tcp_arm_for_room};
 
 const char *skiff_link_device_name(const struct skiff_link *link)
 {

@@ -10,6 +10,7 @@
 struct skiff_device {
     const struct skiff_memory_kind *kind;
     uint8_t uuid[16]; /* of the hardware, the same in every process */
+    int ordinal;      /* the driver's number for it in this process */
 };
 
 /* What is known about a pointer. Only `device` and `type` are set for host memory. */
@@ -26,13 +27,17 @@ enum skiff_offer_kind {
     SKIFF_OFFER_HOST,     /* contiguous, at `address` */
     SKIFF_OFFER_PRIVATE,  /* on the device `uuid`, but out of the peer's reach */
     SKIFF_OFFER_EXPORTED, /* contiguous, and the peer can map it */
+    SKIFF_OFFER_LENT,     /* contiguous, and the transport can copy it by `address` and `key` */
 };
 
-/* How a peer on this host can reach a buffer. Host offers are sent without the device's part. */
+/* How a peer can reach a buffer. What its kind does not use is not sent. */
 struct skiff_offer {
     uint64_t kind;
     uint64_t address;
-    uint64_t base;
+    union {
+        uint64_t base;
+        uint64_t key;
+    };
     uint64_t buffer_id;
     uint8_t uuid[16];
     uint8_t handle[64];
@@ -149,9 +154,16 @@ void skiff_host_pages_follow(const _Atomic uint64_t *epoch);
 void skiff_offer_make(struct skiff_offer *offer, const struct skiff_place *place,
                       const void *contiguous, bool same_process);
 
+static inline bool skiff_offer_names_device(const struct skiff_offer *offer)
+{
+    return offer->kind == SKIFF_OFFER_PRIVATE || offer->kind == SKIFF_OFFER_EXPORTED;
+}
+
 static inline size_t skiff_offer_size(const struct skiff_offer *offer)
 {
-    return offer->kind <= SKIFF_OFFER_HOST ? offsetof(struct skiff_offer, base) : sizeof(*offer);
+    return offer->kind <= SKIFF_OFFER_HOST   ? offsetof(struct skiff_offer, base)
+           : offer->kind == SKIFF_OFFER_LENT ? offsetof(struct skiff_offer, buffer_id)
+                                             : sizeof(*offer);
 }
 
 #endif

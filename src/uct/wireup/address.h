@@ -12,6 +12,7 @@
 enum {
     SKIFF_WIRE_VERSION = 1,
     SKIFF_ROUTES_MAX = 16,
+    SKIFF_RDMA_DEVICES_MAX = 32,
     SKIFF_SECRET_BYTES = 16,
 };
 
@@ -41,6 +42,8 @@ struct skiff_net_device {
 struct skiff_net_devices {
     unsigned count;
     struct skiff_net_device list[SKIFF_ROUTES_MAX];
+    unsigned rdma_count;
+    char rdma[SKIFF_RDMA_DEVICES_MAX][64];
 };
 
 size_t skiff_address_size(const struct skiff_address *address);
@@ -52,6 +55,10 @@ ucs_status_t skiff_address_unpack(const void *packed, struct skiff_address *addr
 /* Lists the addresses of the interfaces that are up and that `allowed` names; NULL names all. */
 ucs_status_t skiff_net_devices_find(const ucs_config_allow_list_t *allowed,
                                     struct skiff_net_devices *devices);
+
+/* Lists the RDMA hardware that `allowed` names. Returns whether it names nothing else. */
+bool skiff_rdma_devices_find(const ucs_config_allow_list_t *allowed,
+                             struct skiff_net_devices *devices);
 
 /* Drops the routes that cannot lead to the peer, and puts the likeliest first. */
 void skiff_routes_rank(struct skiff_address *peer, bool same_host,

@@ -51,6 +51,7 @@ static bool welcome(struct skiff_link *link, struct skiff_link *incoming)
     bool has_left;
 
     handshake->in.terms.ring_size = greeting.terms.ring_size;
+    greeting.fabric = skiff_handshake_agree_fabric(link, handshake->in.fabric);
     if (handshake->is_local &&
         (segment_fd = skiff_shm_create_segment(greeting.terms.ring_size)) < 0) {
         skiff_system_error("create shared memory");
@@ -218,7 +219,8 @@ static void answer_client(struct skiff_link *link)
     struct skiff_handshake *handshake = link->handshake;
     const struct skiff_link_key key = {handshake->hello.from, handshake->hello.number};
     const bool is_neighbour = address->shares_memory && handshake->hello.host == address->host;
-    struct skiff_greeting answer = {.from = address->id};
+    struct skiff_greeting answer = {
+        .from = address->id, .fabric = skiff_handshake_agree_fabric(link, handshake->hello.fabric)};
 
     if (is_neighbour) {
         memcpy(answer.proof, address->secret, sizeof(answer.proof));

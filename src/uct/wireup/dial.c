@@ -1,6 +1,8 @@
 /* The dialling end of a handshake: trying a peer's sockets in turn, or asking a listener. */
 #include "handshake.h"
 
+#include <uct/fabric/fabric.h>
+
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
@@ -26,7 +28,7 @@ static bool can_share_memory(const struct skiff_port *port, const struct skiff_a
 
 static void keep_usable_routes(const struct skiff_port *port, struct skiff_address *peer)
 {
-    if (port->settings.paths & SKIFF_PATH_TCP) {
+    if (port->settings.paths & SKIFF_PATHS_ON_SOCKETS) {
         skiff_routes_rank(peer, peer->host == port->address.host, port->settings.devices);
     } else {
         peer->route_count = 0;
@@ -45,7 +47,9 @@ const struct skiff_transport *skiff_link_foresee(const struct skiff_port *port,
         return &skiff_shm_transport;
     }
     keep_usable_routes(port, &ranked);
-    return ranked.route_count > 0 ? &skiff_tcp_transport : NULL;
+    return ranked.route_count == 0                    ? NULL
+           : port->settings.paths & SKIFF_PATH_FABRIC ? &skiff_fabric_transport
+                                                      : &skiff_tcp_transport;
 }
 
 static void pause_then_retry(struct skiff_link *link)
@@ -155,6 +159,8 @@ static void take_welcome(struct skiff_link *link)
     } else if (handshake->is_local) {
         status = skiff_shm_join(link, 1, &handshake->in.terms, fds[SKIFF_FD_SEGMENT],
                                 fds[SKIFF_FD_DOORBELL], fds[SKIFF_FD_WAKE]);
+    } else {
+        skiff_handshake_agree_fabric(link, handshake->in.fabric);
     }
     if (status == UCS_OK) {
         skiff_handshake_succeed(link);
@@ -171,8 +177,12 @@ static void take_challenge(struct skiff_link *link)
     handshake->challenge = handshake->in;
     handshake->last_error = EKEYREJECTED;
     skiff_greeting_prove(handshake, SKIFF_PROOF, handshake->peer.secret, proof.proof);
-    if (!skiff_greeting_is_proved(handshake, SKIFF_CHALLENGE, handshake->peer.secret) ||
-        !skiff_greeting_send(link, SKIFF_PROOF, &proof, -1)) {
+    if (!skiff_greeting_is_proved(handshake, SKIFF_CHALLENGE, handshake->peer.secret)) {
+        candidate_failed(link);
+        return;
+    }
+    proof.fabric = handshake->is_local ? 0 : skiff_fabric_kind(link->port);
+    if (!skiff_greeting_send(link, SKIFF_PROOF, &proof, -1)) {
         candidate_failed(link);
         return;
     }
@@ -349,6 +359,7 @@ static void take_answer(struct skiff_link *link)
     struct skiff_address server = {
         .id = handshake->in.from, .host = link->port->address.host, .shares_memory = true};
 
+    skiff_handshake_agree_fabric(link, handshake->in.fabric);
     if (handshake->in.type == SKIFF_WELCOME) {
         skiff_handshake_succeed(link);
     } else if (handshake->in.type == SKIFF_REDIRECT &&
@@ -377,6 +388,7 @@ static void send_request(struct skiff_link *link)
     struct skiff_handshake *handshake = link->handshake;
 
     handshake->on_step = take_heard;
+    handshake->hello.fabric = skiff_fabric_kind(link->port);
     if (!skiff_greeting_send(link, SKIFF_REQUEST, &handshake->hello, -1)) {
         request_failed(link);
     }

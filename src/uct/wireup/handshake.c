@@ -1,6 +1,10 @@
 /* What both ends of a handshake share: greetings, proofs, and the outcome. */
 #include "handshake.h"
 
+#include <uct/fabric/fabric.h>
+
+#include <ucs/debug/log_def.h>
+
 #include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
@@ -236,9 +240,24 @@ static void established_socket_ready(struct skiff_watch *watch)
     }
 }
 
+uint64_t skiff_handshake_agree_fabric(struct skiff_link *link, uint64_t offered)
+{
+    link->handshake->uses_fabric = offered != 0 && offered == skiff_fabric_kind(link->port);
+    return link->handshake->uses_fabric ? offered : 0;
+}
+
 void skiff_handshake_succeed(struct skiff_link *link)
 {
     const uint32_t events = link->shares_memory ? EPOLLIN : EPOLLRDHUP;
+    const bool uses_fabric = link->handshake->uses_fabric;
+
+    if (!link->shares_memory && !uses_fabric &&
+        (link->port->settings.paths & SKIFF_PATHS_ON_SOCKETS) == SKIFF_PATH_FABRIC) {
+        ucs_error("UCX_TLS allows the fabric but not TCP, and a peer has no fabric or another "
+                  "provider: give both ends the same UCX_TLS and FI_PROVIDER");
+        skiff_handshake_fail(link, UCS_ERR_UNREACHABLE);
+        return;
+    }
 
     if (link->socket.fd >= 0 && skiff_watch_change(&link->socket, events) != UCS_OK) {
         skiff_handshake_fail(link, UCS_ERR_NO_MEMORY);
@@ -247,7 +266,7 @@ void skiff_handshake_succeed(struct skiff_link *link)
     skiff_handshake_end(link);
     link->socket.ready = established_socket_ready;
     if (!link->shares_memory) {
-        link->transport = &skiff_tcp_transport;
+        link->transport = uses_fabric ? &skiff_fabric_transport : &skiff_tcp_transport;
     }
     link->state = SKIFF_LINK_CONNECTED;
     skiff_link_announce(link);

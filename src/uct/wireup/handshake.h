@@ -8,8 +8,9 @@
  * Unix socket, PROOF and WELCOME carry the descriptors of the shared memory. BUSY means "dial
  * again", which settles two dials that crossed. HEARD comes at once, so that a client can tell a
  * slow server from one that is not Skiff. REDIRECT has a client on the server's host dial its port
- * for shared memory; if that fails, the client says WELCOME on the first socket. Everything here
- * needs the service lock.
+ * for shared memory; if that fails, the client says WELCOME on the first socket. Over TCP, PROOF or
+ * REQUEST offers a fabric, and the answer says whether the link will use it. Everything here needs
+ * the service lock.
  */
 #ifndef SKIFF_UCT_HANDSHAKE_H
 #define SKIFF_UCT_HANDSHAKE_H
@@ -37,7 +38,10 @@ struct skiff_greeting {
     uint8_t version;
     uint8_t type;
     uint64_t from;
-    uint64_t to;
+    union {
+        uint64_t to;     /* in HELLO */
+        uint64_t fabric; /* else, the kind that the dialler offers or that is agreed; 0 for TCP */
+    };
     uint64_t number;
     uint64_t host; /* of a client that can share memory, else 0 */
     uint64_t client_id;
@@ -59,6 +63,7 @@ struct skiff_handshake {
     void (*on_step)(struct skiff_link *link);    /* the socket connected, or a greeting came */
     void (*on_trouble)(struct skiff_link *link); /* the socket broke, or the timer expired */
     bool is_local;                               /* the socket is a Unix socket */
+    bool uses_fabric;                            /* unless the link comes to share memory */
 
     struct skiff_greeting hello;
     struct skiff_greeting challenge;
@@ -97,6 +102,9 @@ void skiff_greeting_prove(const struct skiff_handshake *handshake, enum skiff_gr
                           const uint8_t *secret, uint8_t *proof);
 bool skiff_greeting_is_proved(const struct skiff_handshake *handshake,
                               enum skiff_greeting_type type, const uint8_t *secret);
+
+/* Answers the dialler's offer of a fabric, with the kind that is agreed or with 0. */
+uint64_t skiff_handshake_agree_fabric(struct skiff_link *link, uint64_t offered);
 
 /* Either ends the handshake and announces the link. */
 void skiff_handshake_succeed(struct skiff_link *link);

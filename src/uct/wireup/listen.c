@@ -158,7 +158,7 @@ static ucs_status_t listen_on_device(struct skiff_port *port, const struct skiff
 ucs_status_t skiff_port_listen(struct skiff_port *port)
 {
     const struct skiff_port_settings *settings = &port->settings;
-    const unsigned count = settings->paths & SKIFF_PATH_TCP ? settings->devices->count : 0;
+    const unsigned count = settings->paths & SKIFF_PATHS_ON_SOCKETS ? settings->devices->count : 0;
     ucs_status_t status = settings->paths & SKIFF_PATH_SHM ? listen_for_neighbours(port) : UCS_OK;
 
     for (unsigned i = 0; i < count && status == UCS_OK; i++) {

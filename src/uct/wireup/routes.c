@@ -4,6 +4,7 @@
 #include <ucs/debug/log_def.h>
 
 #include <fnmatch.h>
+#include <glob.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <stdio.h>
@@ -49,7 +50,16 @@ static bool is_loopback(const struct in6_addr *ip)
            (IN6_IS_ADDR_V4MAPPED(ip) && ip->s6_addr[MAPPED_PREFIX_BYTES] == IN_LOOPBACKNET);
 }
 
-static bool is_allowed(const ucs_config_allow_list_t *allowed, const char *name)
+/* UCX writes an RDMA device with its port, as in mlx5_0:1. A provider chooses the port itself. */
+static bool matches(const char *pattern, const char *name, bool is_rdma)
+{
+    char device[128];
+
+    snprintf(device, sizeof(device), "%.*s", (int)strcspn(pattern, is_rdma ? ":" : ""), pattern);
+    return fnmatch(device, name, 0) == 0;
+}
+
+static bool is_allowed(const ucs_config_allow_list_t *allowed, const char *name, bool is_rdma)
 {
     bool listed = false;
 
@@ -57,7 +67,7 @@ static bool is_allowed(const ucs_config_allow_list_t *allowed, const char *name)
         return true;
     }
     for (unsigned i = 0; i < allowed->array.count; i++) {
-        listed |= fnmatch(allowed->array.names[i], name, 0) == 0;
+        listed |= matches(allowed->array.names[i], name, is_rdma);
     }
     return listed == (allowed->mode == UCS_CONFIG_ALLOW_LIST_ALLOW);
 }
@@ -120,13 +130,48 @@ ucs_status_t skiff_net_devices_find(const ucs_config_allow_list_t *allowed,
     for (size_t i = 0; i < ucs_static_array_size(states); i++) {
         for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
             if ((one->ifa_flags & (IFF_UP | IFF_RUNNING)) == states[i] &&
-                is_allowed(allowed, one->ifa_name)) {
+                is_allowed(allowed, one->ifa_name, false)) {
                 add_device(devices, one);
             }
         }
     }
     freeifaddrs(all);
     return UCS_OK;
+}
+
+/* A job script may name the cluster's usual device on a host that has none. */
+static bool names_rdma_device(const char *pattern, const struct skiff_net_devices *devices)
+{
+    bool found = strncmp(pattern, "mlx", 3) == 0;
+
+    for (unsigned i = 0; i < devices->rdma_count; i++) {
+        found |= matches(pattern, devices->rdma[i], true) && if_nametoindex(devices->rdma[i]) == 0;
+    }
+    return found;
+}
+
+bool skiff_rdma_devices_find(const ucs_config_allow_list_t *allowed,
+                             struct skiff_net_devices *devices)
+{
+    bool names_only_rdma =
+        allowed->mode == UCS_CONFIG_ALLOW_LIST_ALLOW && allowed->array.count != 0;
+    glob_t found = {0};
+
+    devices->rdma_count = 0;
+    glob("/sys/class/{infiniband,cxi}/*/device", GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && devices->rdma_count < SKIFF_RDMA_DEVICES_MAX; i++) {
+        char *name = devices->rdma[devices->rdma_count];
+
+        /* Soft-RoCE and soft-iWARP are no quicker than TCP. */
+        devices->rdma_count += sscanf(found.gl_pathv[i], "/sys/class/%*[^/]/%63[^/]", name) == 1 &&
+                               fnmatch("@(rxe|siw)*", name, FNM_EXTMATCH) != 0 &&
+                               is_allowed(allowed, name, true);
+    }
+    globfree(&found);
+    for (unsigned i = 0; names_only_rdma && i < allowed->array.count; i++) {
+        names_only_rdma = names_rdma_device(allowed->array.names[i], devices);
+    }
+    return names_only_rdma;
 }
 
 static unsigned common_bits(const struct in6_addr *first, const struct in6_addr *second)
