@@ -66,10 +66,8 @@ void skiff_port_poll_sockets(struct skiff_port *port)
     count = epoll_wait(port->sockets.fd, events, ucs_static_array_size(events), 0);
     for (int i = 0; i < count; i++) {
         link = events[i].data.ptr;
-        if (link != NULL) { /* else it is the fabric */
-            link->tcp.readable |= !!(events[i].events & ~EPOLLOUT);
-            skiff_link_heat(link);
-        }
+        link->tcp.readable |= !!(events[i].events & ~EPOLLOUT);
+ skiff_link_heat(link);
     }
 }
 

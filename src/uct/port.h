@@ -73,8 +73,10 @@ struct skiff_port {
     unsigned fork_generation;
     int doorbell_fd;
     int wake_fd;                /* an eventfd, if the port can sleep */
-    int sleep_fd;               /* an epoll set of wake_fd and `sockets` */
-    struct skiff_watch sockets; /* an epoll set of the TCP links and the fabric */
+    int sleep_fd;               /* an epoll set of wake_fd and the next two */
+    struct skiff_watch sockets; /* an epoll set of the TCP links */
+ /* Not in that set: a provider nests its own sets, and Linux allows only five levels. */
+ struct skiff_watch fabric_events;
 
     /* Under the service lock. */
     struct skiff_listener listeners[1 + SKIFF_ROUTES_MAX];
@@ -213,6 +215,9 @@ bool skiff_port_stand_in(struct skiff_port *port);
 
 /* Stands in at the next tick, unless the application polls first. */
 void skiff_port_stand_in_soon(struct skiff_port *port);
+
+/* Has the descriptor wake the port and its stand-in, in place of any other. -1 is none. */
+ucs_status_t skiff_port_watch_fabric(struct skiff_port *port, int fd);
 
 void skiff_port_tick(struct skiff_timer *timer);
 void skiff_port_sockets_ready(struct skiff_watch *watch);

@@ -8,6 +8,7 @@
 
 #include "fabric/fabric.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/epoll.h>
 
@@ -132,16 +133,56 @@ bool skiff_port_stand_in(struct skiff_port *port)
     return worked;
 }
 
-void skiff_port_sockets_ready(struct skiff_watch *watch)
+static void watch_input(struct skiff_port *port, uint32_t events)
 {
-    struct skiff_port *port = ucs_container_of(watch, struct skiff_port, sockets);
+    skiff_watch_change(&port->sockets, events);
+    if (port->fabric_events.fd >= 0) {
+        skiff_watch_change(&port->fabric_events, events);
+    }
+}
 
+static void take_input(struct skiff_port *port)
+{
     /* An application that is back, or that this input wakes, gets a tick to read it itself. */
     if (skiff_load(&port->visits) != port->seen_visits || skiff_load(&port->doorbell->armed) ||
         !skiff_port_stand_in(port)) {
-        skiff_watch_change(watch, 0);
+        watch_input(port, 0);
         tick_within(port, SOCKET_TICK);
     }
+}
+
+void skiff_port_sockets_ready(struct skiff_watch *watch)
+{
+    take_input(ucs_container_of(watch, struct skiff_port, sockets));
+}
+
+static void fabric_ready(struct skiff_watch *watch)
+{
+    take_input(ucs_container_of(watch, struct skiff_port, fabric_events));
+}
+
+ucs_status_t skiff_port_watch_fabric(struct skiff_port *port, int fd)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    struct skiff_watch *watch = &port->fabric_events;
+    ucs_status_t status = UCS_OK;
+
+    skiff_service_lock();
+    if (watch->fd >= 0 && port->sleep_fd >= 0) {
+        epoll_ctl(port->sleep_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    }
+    skiff_watch_close(watch);
+    if (fd >= 0) {
+        /* A watch owns its descriptor, and the provider owns this one. */
+        fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        if (fd < 0 || skiff_watch_open(watch, fd, port->sockets.events, fabric_ready) != UCS_OK ||
+            (port->sleep_fd >= 0 && epoll_ctl(port->sleep_fd, EPOLL_CTL_ADD, fd, &readable) != 0)) {
+            status = skiff_system_error("watch the fabric");
+            skiff_watch_close(watch);
+        }
+    }
+    skiff_service_unlock();
+    return status;
 }
 
 static void slow_down(struct skiff_port *port)
@@ -173,13 +214,13 @@ void skiff_port_tick(struct skiff_timer *timer)
     if (visits != port->seen_visits) {
         port->seen_visits = visits;
         port->is_wanted = false;
-        skiff_watch_change(&port->sockets, 0);
+        watch_input(port, 0);
     } else if (port->settings.serve != NULL) {
         if (port->is_wanted || (skiff_load(&port->attention) & ~SKIFF_ATTENTION_SERVED) ||
             (has_sockets && port->sockets.events == 0)) {
             skiff_port_stand_in(port);
         }
-        skiff_watch_change(&port->sockets, has_sockets && !port->is_wanted ? EPOLLIN : 0);
+        watch_input(port, has_sockets && !port->is_wanted ? EPOLLIN : 0);
     }
 
     if (port->is_wanted || skiff_load(&port->ticks_fast)) {

@@ -66,25 +66,27 @@ static void many_workers_reach_one(test_peer_t *peer)
     enum {
         COUNT = 70
     }; /* more than the bits of a word */
+    /* Each takes a software provider about 100 MB. */
+    const int count = strcmp(test_network(), "tcp") == 0 ? COUNT : 4;
     char address[MAX_ADDRESS] = "";
     test_peer_t senders[COUNT];
 
     swap_addresses(peer, peer->worker, 0, address);
-    for (int i = 0; peer->sends && i < COUNT; i++) {
+    for (int i = 0; peer->sends && i < count; i++) {
         senders[i] =
             (test_peer_t){.worker = test_worker_new(peer->context, UCS_THREAD_MODE_SINGLE)};
         senders[i].ep = test_peer_endpoint(&senders[i], address);
     }
-    for (int i = 0; i < 2 * COUNT; i++) {
+    for (int i = 0; i < 2 * count; i++) {
         if (peer->sends) {
-            finish_send(&senders[i % COUNT], start_send(&senders[i % COUNT], i, 100));
-            flush(&senders[i % COUNT]);
+            finish_send(&senders[i % count], start_send(&senders[i % count], i, 100));
+            flush(&senders[i % count]);
         } else {
             finish_receive(peer, start_receive(peer, i, 100));
         }
     }
     test_peer_barrier(peer);
-    for (int i = 0; peer->sends && i < COUNT; i++)
+    for (int i = 0; peer->sends && i < count; i++)
         ucp_worker_destroy(senders[i].worker);
 }
 

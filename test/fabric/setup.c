@@ -121,8 +121,7 @@ static int close_domain(struct fid *domain)
 
     DEMAND(state->regions == 0, "every registration is closed before its domain");
     free(state);
-    DEMAND(real_domain_fid.close(domain) == 0, "all of a domain is closed before it");
-    return 0;
+    return real_domain_fid.close(domain);
 }
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,

@@ -9,7 +9,7 @@ enum {
     /* Rendezvous pays once a process can read the other's memory; else it only saves memory. */
     ATTACH_FROM = 12 * 1024 + 1,
     ATTACH_FROM_ON_AMD = 64 * 1024, /* whose cores pass cache lines over twice as fast */
-    LEND_FROM = 64 * 1024 + 1,      /* up to here, a message is one packet of the fabric */
+    LEND_FROM = 96 * 1024, /* below this, a few packets beat the round trip of a read */
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 
@@ -254,7 +254,7 @@ static bool send_frame(struct ucp_ep *ep, struct ucp_request *request,
         advance(request, length);
         return length != 0;
     }
-    length = heads + length > SKIFF_FRAME_MAX ? SKIFF_FRAME_MAX - heads : length;
+    length = ucs_min(length, link->transport->frame_max - heads);
     frame = skiff_link_reserve(link, heads + length);
     if (frame == NULL) {
         return false;

@@ -369,6 +369,7 @@ static bool fabric_arm_for_room(struct skiff_link *link UCS_V_UNUSED)
 }
 
 const struct skiff_transport skiff_fabric_transport = {.name = "fabric",
+ .frame_max = FABRIC_PACKET_BYTES - sizeof(struct fabric_header) - sizeof(uint64_t),
                                                        .attach = fabric_attach,
                                                        .detach = fabric_detach,
                                                        .reserve = fabric_reserve,

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -192,23 +191,18 @@ uint64_t skiff_fabric_kind(struct skiff_port *port)
     return fabric->kind;
 }
 
-static int watch(const struct skiff_fabric *fabric, int operation)
-{
-    struct epoll_event event = {EPOLLIN, {.ptr = NULL}};
-
-    return epoll_ctl(fabric->port->sockets.fd, operation, fabric->wait_fd, &event);
-}
-
 ucs_status_t fabric_set_active(struct skiff_fabric *fabric, bool is_active)
 {
     struct skiff_port *port = fabric->port;
+ ucs_status_t status;
 
-    if (is_active == (port->active_fabric != NULL)) {
+ if (is_active == (port->active_fabric != NULL)) {
         return UCS_OK;
     }
-    if (watch(fabric, is_active ? EPOLL_CTL_ADD : EPOLL_CTL_DEL) != 0 && is_active) {
-        return skiff_system_error("watch the fabric");
-    }
+    status = skiff_port_watch_fabric(port, is_active ? fabric->wait_fd : -1);
+ if (status != UCS_OK) {
+ return status;
+ }
     port->active_fabric = is_active ? fabric : NULL;
     skiff_store(&port->socket_count, skiff_load(&port->socket_count) + (is_active ? 1 : -1));
     return UCS_OK;
@@ -217,10 +211,10 @@ ucs_status_t fabric_set_active(struct skiff_fabric *fabric, bool is_active)
 void fabric_reset(struct skiff_fabric *fabric)
 {
     skiff_service_lock();
-    watch(fabric, EPOLL_CTL_DEL);
+    skiff_port_watch_fabric(fabric->port, -1);
     close_endpoint(fabric);
     open_or_complain(fabric);
-    watch(fabric, EPOLL_CTL_ADD);
+    skiff_port_watch_fabric(fabric->port, fabric->wait_fd);
     skiff_service_unlock();
 }
 

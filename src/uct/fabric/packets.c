@@ -12,7 +12,7 @@
 enum {
     WORD = sizeof(uint64_t),
     FRAMES_ROOM = FABRIC_PACKET_BYTES - sizeof(struct fabric_header),
-    POSTED_RECEIVES = 8,
+    POSTED_RECEIVES = 32,
     SPARE_PACKETS_MAX = 2 * FABRIC_WINDOW,
     POLLS_FOR_LAST_WORDS = 64,
 };

@@ -21,8 +21,10 @@
 
 enum {
     FABRIC_NAME_BYTES = 120,
-    FABRIC_PACKET_BYTES = 72 * 1024, /* a message of 64 KiB, with its frames' words */
-    FABRIC_WINDOW = 32,              /* packets that a channel may send unacknowledged */
+    /* Providers send so much in one piece. A longer message whose sender dies halfway can strand
+     * its receive, and in libfabric 2.6 crash the receiver. */
+    FABRIC_PACKET_BYTES = 16384,
+    FABRIC_WINDOW = 64,              /* packets that a channel may send unacknowledged */
 };
 
 /* What the provider works on, until its completion. */

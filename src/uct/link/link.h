@@ -42,6 +42,7 @@ struct skiff_remote_copy {
 
 struct skiff_transport {
     const char *name;
+ size_t frame_max; /* up to SKIFF_FRAME_MAX, and enough for an envelope with its header */
 
     /* The port starts or stops using an established link. */
     ucs_status_t (*attach)(struct skiff_link *link);
@@ -208,7 +209,7 @@ const char *skiff_link_device_name(const struct skiff_link *link);
 void skiff_shm_ring_doorbell(struct skiff_link *link);
 void skiff_shm_offer_room(struct skiff_link *link);
 
-/* Returns room for a frame of up to SKIFF_FRAME_MAX bytes, or NULL if the link is full. */
+/* Returns room for a frame of up to frame_max bytes, or NULL if the link is full. */
 static inline void *skiff_link_reserve(struct skiff_link *link, size_t length)
 {
     return link->shares_memory ? skiff_ring_reserve(&link->tx, length)
