@@ -67,7 +67,7 @@ void skiff_port_poll_sockets(struct skiff_port *port)
     for (int i = 0; i < count; i++) {
         link = events[i].data.ptr;
         link->tcp.readable |= !!(events[i].events & ~EPOLLOUT);
- skiff_link_heat(link);
+        skiff_link_heat(link);
     }
 }
 

@@ -58,7 +58,7 @@ ucs_status_t skiff_port_open(struct skiff_port *port, const struct skiff_port_se
                                 .wake_fd = -1,
                                 .sleep_fd = -1,
                                 .sockets.fd = -1,
- .fabric_events.fd = -1,
+                                .fabric_events.fd = -1,
                                 .tick.expired = skiff_port_tick};
     skiff_lock_init(&port->lock, settings->many_threads);
     for (size_t i = 0; i < ucs_static_array_size(lists); i++) {

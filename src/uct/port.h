@@ -75,8 +75,8 @@ struct skiff_port {
     int wake_fd;                /* an eventfd, if the port can sleep */
     int sleep_fd;               /* an epoll set of wake_fd and the next two */
     struct skiff_watch sockets; /* an epoll set of the TCP links */
- /* Not in that set: a provider nests its own sets, and Linux allows only five levels. */
- struct skiff_watch fabric_events;
+    /* Not in that set: a provider nests its own sets, and Linux allows only five levels. */
+    struct skiff_watch fabric_events;
 
     /* Under the service lock. */
     struct skiff_listener listeners[1 + SKIFF_ROUTES_MAX];

@@ -223,12 +223,14 @@ static void add_runs(plan_t *plan, const suite_case_t *row, int argc, char **arg
 {
     for (size_t i = 0; i < TEST_COUNT(links); i++) {
         run_t run = {.row = row, .link = &links[i]};
- const bool is_network = links[i].flag == TCP;
+        const bool is_network = links[i].flag == TCP;
 
         snprintf(run.name, sizeof(run.name), "%s%s%s%s%s%s", row->name, row->variant ? "/" : "",
-                 row->variant ? row->variant : "", is_network && on_fabric() ? "/fabric" : links[i].name, row->setting ? "/" : "",
+                 row->variant ? row->variant : "",
+                 is_network && on_fabric() ? "/fabric" : links[i].name, row->setting ? "/" : "",
                  row->setting ? row->setting : "");
-        if (!has(row, links[i].flag) || (on_fabric() && !is_network) || !is_selected(run.name, argc, argv))
+        if (!has(row, links[i].flag) || (on_fabric() && !is_network) ||
+            !is_selected(run.name, argc, argv))
             continue;
         if (is_skipped(row)) {
             printf("SKIP %s\n", run.name);
@@ -306,8 +308,8 @@ int suite_main(int argc, char **argv, const suite_case_t *cases, size_t count)
     for (size_t i = 0; i < count; i++)
         add_runs(plan, &cases[i], argc, argv);
     if (plan->count == 0 && on_fabric())
- test_skip("no such case uses the network");
- if (plan->count == 0 && plan->skipped == 0)
+        test_skip("no such case uses the network");
+    if (plan->count == 0 && plan->skipped == 0)
         FAIL("no case has such a name");
 
     while (plan->next < plan->count && (plan->failed == 0 || plan->failed < max_failures))

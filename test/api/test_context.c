@@ -109,12 +109,12 @@ static void config_prints_as_key_value_lines(test_peer_t *peer)
 
 static void context_prints_the_resources_that_exist(test_peer_t *peer)
 {
-char network[16];
+    char network[16];
     char *text;
 
     CAPTURE(text, ucp_context_print_info(peer->context, stream));
     snprintf(network, sizeof(network), " %s/lo", test_network());
- CHECK_CONTAINS(network, text);
+    CHECK_CONTAINS(network, text);
     for (char *rest = text; rest != NULL;) {
         char *line = strsep(&rest, "\n");
 

@@ -297,8 +297,8 @@ static int count_sockets(void)
 static void simultaneous_connects_end_in_one_socket(test_peer_t *peer)
 {
     if (strcmp(test_network(), "tcp") != 0)
- test_skip("a provider has sockets of its own");
- for (int round = 0; round < 30; round++) {
+        test_skip("a provider has sockets of its own");
+    for (int round = 0; round < 30; round++) {
         suite_open(peer);
         const int before = count_sockets();
         test_peer_connect(peer);

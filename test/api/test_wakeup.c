@@ -99,10 +99,10 @@ static void own_message_is_not_slept_through(test_peer_t *peer)
 static void idle_worker_stays_asleep(test_peer_t *peer)
 {
     const char *fabric = getenv("SKIFF_TEST_FABRIC");
-int wakeups = 0;
+    int wakeups = 0;
 
- if (fabric != NULL && strcmp(fabric, "efa") == 0)
- test_skip("this provider has no descriptor to sleep on");
+    if (fabric != NULL && strcmp(fabric, "efa") == 0)
+        test_skip("this provider has no descriptor to sleep on");
     round_trip(peer);
     do {
         /* Stragglers and a keepalive may wake it, but not again and again. */

@@ -45,7 +45,8 @@ static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags)
 {
     struct strict_region *region = (struct strict_region *)fid;
 
-    DEMAND((personality->mr_mode & FI_MR_ENDPOINT) && endpoint->context == region->domain && flags == 0,
+    DEMAND((personality->mr_mode & FI_MR_ENDPOINT) && endpoint->context == region->domain &&
+               flags == 0,
            "a registration is bound only under FI_MR_ENDPOINT, to its domain's endpoint");
     region->is_bound = true;
     region->domain->bound_regions++;
@@ -66,7 +67,10 @@ static int enable_region(struct fid *fid, int command, void *argument)
 static int register_region(struct fid *domain, const struct fi_mr_attr *wanted, uint64_t flags,
                            struct fid_mr **registration)
 {
-    static struct fi_ops operations = {.size = sizeof(operations), .close = close_region, .bind = bind_region, .control = enable_region};
+    static struct fi_ops operations = {.size = sizeof(operations),
+                                       .close = close_region,
+                                       .bind = bind_region,
+                                       .control = enable_region};
     static atomic_ushort serial;
     const char *limit = getenv("SKIFF_STRICT_PINNED");
     struct strict_domain *state = domain->context;
@@ -104,11 +108,15 @@ static int register_region(struct fid *domain, const struct fi_mr_attr *wanted, 
     if (error != 0)
         return error;
     region = malloc(sizeof(*region));
-    *region = (struct strict_region){.fid = {{FI_CLASS_MR, NULL, &operations}, region, FI_KEY_NOTAVAIL},
-                                     .real = real, .domain = state, .start = start,
-                                     .bytes = range.iov_base, .length = range.iov_len,
-                                     .access = wanted->access,
-                                     .is_enabled = !(personality->mr_mode & FI_MR_ENDPOINT)};
+    *region =
+        (struct strict_region){.fid = {{FI_CLASS_MR, NULL, &operations}, region, FI_KEY_NOTAVAIL},
+                               .real = real,
+                               .domain = state,
+                               .start = start,
+                               .bytes = range.iov_base,
+                               .length = range.iov_len,
+                               .access = wanted->access,
+                               .is_enabled = !(personality->mr_mode & FI_MR_ENDPOINT)};
     if (region->is_enabled)
         region->fid.key = fi_mr_key(real);
     state->regions++;
@@ -120,7 +128,8 @@ void strict_wrap_registration(struct fid_domain *domain)
 {
     if (real_registration.size == 0) {
         real_registration = *domain->mr;
-        strict_registration = (struct fi_ops_mr){.size = sizeof(strict_registration), .regattr = register_region};
+        strict_registration =
+            (struct fi_ops_mr){.size = sizeof(strict_registration), .regattr = register_region};
     }
     domain->mr = &strict_registration;
 }
@@ -135,8 +144,8 @@ void *strict_use(void *descriptor, const void *buffer, size_t length, uint64_t a
         DEMAND(find_on_gpu(buffer, 1) == NULL, "a buffer on the GPU is registered");
         return (void *)buffer;
     }
-    DEMAND(region->is_enabled && (region->access & access) == access &&
-               start >= region->start && start + length <= region->start + region->length,
+    DEMAND(region->is_enabled && (region->access & access) == access && start >= region->start &&
+               start + length <= region->start + region->length,
            "a registration is enabled, covers the buffer and allows the operation");
     return region->bytes + (start - region->start);
 }

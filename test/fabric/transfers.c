@@ -31,7 +31,8 @@ static bool is_cut(void)
 }
 
 /* Under FI_CONTEXT2 the context is the provider's, until the completion. */
-static ssize_t take_context(ssize_t error, struct fi_context2 *context, struct strict_region *region)
+static ssize_t take_context(ssize_t error, struct fi_context2 *context,
+                            struct strict_region *region)
 {
     if (error != 0)
         return error;
@@ -69,14 +70,17 @@ static ssize_t send_message(struct fid_ep *endpoint, const void *buffer, size_t 
     DEMAND(length <= STRICT_MAX_MESSAGE, "a message fits in max_msg_size");
     if (refuses())
         return -FI_EAGAIN;
-    return take_context(real_messages.send(endpoint, buffer, is_cut() ? 0 : length, NULL, to, context),
-                        context, descriptor);
+    return take_context(
+        real_messages.send(endpoint, buffer, is_cut() ? 0 : length, NULL, to, context), context,
+        descriptor);
 }
 
 static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t length, fi_addr_t to)
 {
     DEMAND(length <= personality->inject_size, "an injected message fits in inject_size");
-    return refuses() ? -FI_EAGAIN : is_cut() ? 0 : real_messages.inject(endpoint, buffer, length, to);
+    return refuses()  ? -FI_EAGAIN
+           : is_cut() ? 0
+                      : real_messages.inject(endpoint, buffer, length, to);
 }
 
 static ssize_t copy(struct fid_ep *endpoint, const struct fi_msg_rma *wanted, uint64_t flags,
@@ -99,8 +103,9 @@ static ssize_t copy(struct fid_ep *endpoint, const struct fi_msg_rma *wanted, ui
     plain.desc = NULL;
     if (refuses())
         return -FI_EAGAIN;
-    return take_context((access == FI_READ ? real_copies.readmsg : real_copies.writemsg)(endpoint, &plain, flags),
-                        wanted->context, descriptor);
+    return take_context(
+        (access == FI_READ ? real_copies.readmsg : real_copies.writemsg)(endpoint, &plain, flags),
+        wanted->context, descriptor);
 }
 
 static ssize_t read_remote(struct fid_ep *endpoint, const struct fi_msg_rma *wanted, uint64_t flags)
@@ -108,7 +113,8 @@ static ssize_t read_remote(struct fid_ep *endpoint, const struct fi_msg_rma *wan
     return copy(endpoint, wanted, flags, FI_READ);
 }
 
-static ssize_t write_remote(struct fid_ep *endpoint, const struct fi_msg_rma *wanted, uint64_t flags)
+static ssize_t write_remote(struct fid_ep *endpoint, const struct fi_msg_rma *wanted,
+                            uint64_t flags)
 {
     return copy(endpoint, wanted, flags, FI_WRITE);
 }
@@ -128,7 +134,8 @@ void strict_wrap_endpoint(struct fid_ep *endpoint)
         strict_fid = real_fid = *endpoint->fid.ops;
         strict_fid.close = close_endpoint;
         real_messages = *endpoint->msg;
-        strict_messages = (struct fi_ops_msg){.recv = receive, .send = send_message, .inject = inject};
+        strict_messages =
+            (struct fi_ops_msg){.recv = receive, .send = send_message, .inject = inject};
         real_copies = *endpoint->rma;
         strict_copies = (struct fi_ops_rma){.readmsg = read_remote, .writemsg = write_remote};
     }

@@ -46,21 +46,21 @@ static const char *leftover_in_memory(struct ucp_worker *worker)
         !ucs_list_is_empty(&worker->kept))
         return "a message";
     if (worker->port.active_fabric != NULL)
- return "a channel on the fabric";
- return worker->copier.imports != NULL ? "a mapping of GPU memory" : NULL;
+        return "a channel on the fabric";
+    return worker->copier.imports != NULL ? "a mapping of GPU memory" : NULL;
 }
 
 const char *leftover_in(ucp_worker_h worker, holdings_t when_new)
 {
     const holdings_t now = holdings_now();
- /* A provider keeps its connections until the worker's end. */
- const bool counts_descriptors = strcmp(test_network(), "tcp") == 0;
+    /* A provider keeps its connections until the worker's end. */
+    const bool counts_descriptors = strcmp(test_network(), "tcp") == 0;
 
     ucp_enter(worker);
     const char *leftover = leftover_in_memory(worker);
     ucp_leave(worker);
-    return leftover != NULL                          ? leftover
+    return leftover != NULL                                                ? leftover
            : counts_descriptors && now.descriptors != when_new.descriptors ? "a descriptor"
-           : now.mappings != when_new.mappings       ? "a mapping"
-                                                     : NULL;
+           : now.mappings != when_new.mappings                             ? "a mapping"
+                                                                           : NULL;
 }

@@ -129,7 +129,8 @@ static bool is_selected(const variant_t *variant, char **parts)
             return false;
         wants_gpu |= strstr(*parts, "gpu") != NULL;
     }
-    return wants_gpu == !!(variant->flags & GPU) && (strcmp(test_network(), "tcp") == 0 || strstr(variant->name, "tcp") != NULL);
+    return wants_gpu == !!(variant->flags & GPU) &&
+           (strcmp(test_network(), "tcp") == 0 || strstr(variant->name, "tcp") != NULL);
 }
 
 int main(int argc, char **argv)

@@ -9,7 +9,7 @@ enum {
     /* Rendezvous pays once a process can read the other's memory; else it only saves memory. */
     ATTACH_FROM = 12 * 1024 + 1,
     ATTACH_FROM_ON_AMD = 64 * 1024, /* whose cores pass cache lines over twice as fast */
-    LEND_FROM = 96 * 1024, /* below this, a few packets beat the round trip of a read */
+    LEND_FROM = 96 * 1024,          /* below this, a few packets beat the round trip of a read */
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 

@@ -299,7 +299,8 @@ static ucs_status_t fabric_attach(struct skiff_link *link)
 
 static bool has_other_users(const struct fabric_channel *channel)
 {
-    for (const struct fabric_channel *other = channel->fabric->channels; other != NULL; other = other->hh.next) {
+    for (const struct fabric_channel *other = channel->fabric->channels; other != NULL;
+         other = other->hh.next) {
         if (!other->is_lost) {
             return true;
         }
@@ -307,7 +308,8 @@ static bool has_other_users(const struct fabric_channel *channel)
     return false;
 }
 
-/* A software provider waits for a peer whose host is gone, or whose forked child holds its sockets. */
+/* A software provider waits for a peer whose host is gone, or whose forked child holds its sockets.
+ */
 static void end_stuck_copies(struct fabric_channel *channel)
 {
     if (skiff_now() - channel->moved_at < COPIES_END_WITHIN) {
@@ -338,8 +340,8 @@ static bool fabric_wind_down(struct skiff_link *link)
     }
     work_on(channel);
     if (channel->copies_under_way != 0) {
- end_stuck_copies(channel);
- }
+        end_stuck_copies(channel);
+    }
     return channel->copies_under_way == 0 && ucs_list_is_empty(&channel->loans);
 }
 
@@ -368,16 +370,17 @@ static bool fabric_arm_for_room(struct skiff_link *link UCS_V_UNUSED)
     return true;
 }
 
-const struct skiff_transport skiff_fabric_transport = {.name = "fabric",
- .frame_max = FABRIC_PACKET_BYTES - sizeof(struct fabric_header) - sizeof(uint64_t),
-                                                       .attach = fabric_attach,
-                                                       .detach = fabric_detach,
-                                                       .reserve = fabric_reserve,
-                                                       .commit = fabric_commit,
-                                                       .next = fabric_next,
-                                                       .flush = fabric_flush,
-                                                       .arm_for_room = fabric_arm_for_room,
-                                                       .lend = fabric_lend,
-                                                       .end_loan = fabric_end_loan,
-                                                       .copy = fabric_copy,
-                                                       .wind_down = fabric_wind_down};
+const struct skiff_transport skiff_fabric_transport = {
+    .name = "fabric",
+    .frame_max = FABRIC_PACKET_BYTES - sizeof(struct fabric_header) - sizeof(uint64_t),
+    .attach = fabric_attach,
+    .detach = fabric_detach,
+    .reserve = fabric_reserve,
+    .commit = fabric_commit,
+    .next = fabric_next,
+    .flush = fabric_flush,
+    .arm_for_room = fabric_arm_for_room,
+    .lend = fabric_lend,
+    .end_loan = fabric_end_loan,
+    .copy = fabric_copy,
+    .wind_down = fabric_wind_down};

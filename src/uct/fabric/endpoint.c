@@ -194,15 +194,15 @@ uint64_t skiff_fabric_kind(struct skiff_port *port)
 ucs_status_t fabric_set_active(struct skiff_fabric *fabric, bool is_active)
 {
     struct skiff_port *port = fabric->port;
- ucs_status_t status;
+    ucs_status_t status;
 
- if (is_active == (port->active_fabric != NULL)) {
+    if (is_active == (port->active_fabric != NULL)) {
         return UCS_OK;
     }
     status = skiff_port_watch_fabric(port, is_active ? fabric->wait_fd : -1);
- if (status != UCS_OK) {
- return status;
- }
+    if (status != UCS_OK) {
+        return status;
+    }
     port->active_fabric = is_active ? fabric : NULL;
     skiff_store(&port->socket_count, skiff_load(&port->socket_count) + (is_active ? 1 : -1));
     return UCS_OK;

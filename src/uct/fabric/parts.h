@@ -24,7 +24,7 @@ enum {
     /* Providers send so much in one piece. A longer message whose sender dies halfway can strand
      * its receive, and in libfabric 2.6 crash the receiver. */
     FABRIC_PACKET_BYTES = 16384,
-    FABRIC_WINDOW = 64,              /* packets that a channel may send unacknowledged */
+    FABRIC_WINDOW = 64, /* packets that a channel may send unacknowledged */
 };
 
 /* What the provider works on, until its completion. */

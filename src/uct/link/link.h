@@ -42,7 +42,7 @@ struct skiff_remote_copy {
 
 struct skiff_transport {
     const char *name;
- size_t frame_max; /* up to SKIFF_FRAME_MAX, and enough for an envelope with its header */
+    size_t frame_max; /* up to SKIFF_FRAME_MAX, and enough for an envelope with its header */
 
     /* The port starts or stops using an established link. */
     ucs_status_t (*attach)(struct skiff_link *link);

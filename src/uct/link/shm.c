@@ -222,12 +222,14 @@ static void shm_detach(struct skiff_link *link)
 }
 
 const struct skiff_transport skiff_shm_transport = {.name = "posix",
- .frame_max = SKIFF_FRAME_MAX,
+                                                    .frame_max = SKIFF_FRAME_MAX,
                                                     .attach = shm_attach,
                                                     .detach = shm_detach,
                                                     .arm_for_room = shm_arm_for_room,
                                                     .nudge = shm_nudge};
 
-const struct skiff_transport skiff_self_transport = {
-    .name = "self",
- .frame_max = SKIFF_FRAME_MAX, .attach = shm_attach, .detach = shm_detach, .arm_for_room = shm_arm_for_room};
+const struct skiff_transport skiff_self_transport = {.name = "self",
+                                                     .frame_max = SKIFF_FRAME_MAX,
+                                                     .attach = shm_attach,
+                                                     .detach = shm_detach,
+                                                     .arm_for_room = shm_arm_for_room};

@@ -261,7 +261,7 @@ static bool tcp_next(struct skiff_link *link, struct skiff_frame *frame)
 }
 
 const struct skiff_transport skiff_tcp_transport = {.name = "tcp",
- .frame_max = SKIFF_FRAME_MAX,
+                                                    .frame_max = SKIFF_FRAME_MAX,
                                                     .attach = tcp_attach,
                                                     .detach = tcp_detach,
                                                     .reserve = tcp_reserve,
