@@ -2,7 +2,7 @@
 #include "session.h"
 
 enum {
-    RING_BYTES = 64 * 1024
+    RING_BYTES = 256 * 1024
 };
 
 static struct skiff_link *target;

@@ -154,6 +154,7 @@ struct ucp_ep {
     ucs_list_link_t requests;  /* owns all that is under way, but for the next two lists */
     struct ucp_request *sink;  /* takes the MORE frames */
     unsigned last_flush_visit; /* sends between two polls are a burst */
+    uint64_t stopped_at;       /* how much the peer had read when a wait for room last failed */
     unsigned gpu_sends;
     bool cannot_stage; /* the peer could not map our staging memory */
 
@@ -166,6 +167,7 @@ struct ucp_ep {
     struct {
         ucs_list_link_t operations; /* owns puts, gets, atomics and flushes, in order */
         ucs_list_link_t deferred;   /* those that wait for a fence, or for the link */
+        ucs_list_link_t shared;     /* copies that the target may help with */
         uint64_t fences;
         bool is_fenced;          /* a fence is under way */
         bool is_unconfirmed;     /* frames have left that only a flush can vouch for */

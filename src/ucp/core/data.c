@@ -11,13 +11,6 @@ static struct ucp_generic_type *generic_type_of(ucp_datatype_t datatype)
     return (struct ucp_generic_type *)(uintptr_t)(datatype & ~(uint64_t)UCP_DATATYPE_CLASS_MASK);
 }
 
-static void release_type(struct ucp_generic_type *type)
-{
-    if (atomic_fetch_sub(&type->users, 1) == 1) {
-        free(type);
-    }
-}
-
 ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *context,
                                    ucp_datatype_t *datatype_p)
 {
@@ -31,7 +24,7 @@ ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *contex
     if (type == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    *type = (struct ucp_generic_type){*ops, context, 1};
+    *type = (struct ucp_generic_type){*ops, context};
     *datatype_p = (uintptr_t)type | UCP_DATATYPE_GENERIC;
     return UCS_OK;
 }
@@ -39,7 +32,7 @@ ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *contex
 void ucp_dt_destroy(ucp_datatype_t datatype)
 {
     if ((datatype & UCP_DATATYPE_CLASS_MASK) == UCP_DATATYPE_GENERIC) {
-        release_type(generic_type_of(datatype));
+        free(generic_type_of(datatype));
     }
 }
 
@@ -108,12 +101,17 @@ static ucs_status_t open_iov(struct ucp_data *data, const ucp_dt_iov_t *parts, s
     return UCS_OK;
 }
 
-static void open_generic(struct ucp_data *data, struct ucp_generic_type *type, size_t count,
+static void open_generic(struct ucp_data *data, const struct ucp_generic_type *type, size_t count,
                          bool to_receive)
 {
-    atomic_fetch_add(&type->users, 1);
+
     data->layout = UCP_DATATYPE_GENERIC;
-    data->type = type;
+    if (to_receive) {
+        data->unpack = type->ops.unpack;
+    } else {
+        data->pack = type->ops.pack;
+    }
+    data->finish = type->ops.finish;
     data->bounce = NULL;
     data->state = to_receive ? type->ops.start_unpack(type->context, data->buffer, count)
                              : type->ops.start_pack(type->context, data->buffer, count);
@@ -155,17 +153,16 @@ ucs_status_t ucp_data_open(struct ucp_data *data, const void *buffer, size_t cou
 
 ucs_status_t ucp_data_close_generic(struct ucp_data *data, size_t received)
 {
-    struct ucp_generic_type *type = data->type;
+
     ucs_status_t status = UCS_OK;
 
     if (data->bounce != NULL && received > data->bounce_offset) {
-        status = type->ops.unpack(data->state, data->bounce_offset, data->bounce,
-                                  received - data->bounce_offset);
+        status = data->unpack(data->state, data->bounce_offset, data->bounce,
+                              received - data->bounce_offset);
     }
     free(data->bounce);
     data->layout = UCP_DATATYPE_CONTIG;
-    type->ops.finish(data->state);
-    release_type(type);
+    data->finish(data->state);
     return status;
 }
 
@@ -202,6 +199,23 @@ static struct skiff_device *next_step(struct ucp_data *data, const struct ucp_da
     return place.device;
 }
 
+static void copy_host_parts(struct ucp_data *data, size_t offset, size_t length, char *host,
+                            bool into_data)
+{
+    size_t room;
+    char *span = ucp_data_span(data, offset, &room);
+
+    for (const ucp_dt_iov_t *part = data->part; room < length;
+         span = part->buffer, room = part->length) {
+        ucp_copy_bytes(into_data ? span : host, into_data ? host : span, room);
+        host += room;
+        length -= room;
+        data->part_offset += part->length;
+        data->part = ++part;
+    }
+    ucp_copy_bytes(into_data ? span : host, into_data ? host : span, length);
+}
+
 ucs_status_t ucp_data_copy_now(struct skiff_copier *copier, struct ucp_data *data, size_t offset,
                                size_t length, char *host, bool into_data)
 {
@@ -209,6 +223,10 @@ ucs_status_t ucp_data_copy_now(struct skiff_copier *copier, struct ucp_data *dat
     ucs_status_t status = UCS_OK;
     struct skiff_copy step;
 
+    if (data->layout == UCP_DATATYPE_IOV && data->place.device == NULL && length != 0) {
+        copy_host_parts(data, offset, length, host, into_data);
+        return UCS_OK;
+    }
     for (size_t done = 0; done < length && status == UCS_OK; done += step.length) {
         struct skiff_device *device = next_step(data, &whole, done, &step);
 

@@ -10,7 +10,6 @@
 struct ucp_generic_type {
     ucp_generic_dt_ops_t ops;
     void *context;
-    atomic_uint users;
 };
 
 struct ucp_data {
@@ -25,7 +24,12 @@ struct ucp_data {
             size_t part_offset;
         };
         struct {
-            struct ucp_generic_type *type;
+            /* Copies, since the user may destroy the datatype while it is in use. */
+            union {
+                __typeof__(((ucp_generic_dt_ops_t *)0)->pack) pack;
+                __typeof__(((ucp_generic_dt_ops_t *)0)->unpack) unpack;
+            };
+            void (*finish)(void *state);
             void *state;
             char *bounce; /* collects what cannot be unpacked as it comes */
             size_t bounce_offset;
@@ -142,6 +146,22 @@ static inline void ucp_copy_bytes(void *to, const void *from, size_t length)
     } else {
         memcpy(to, from, length);
     }
+}
+
+/*
+ * Copies into a frame, whose lines another core has. On Zen 4 and later a string move takes whole
+ * lines without fetching them, and the C library uses one only from 2 KiB.
+ */
+static inline void ucp_copy_to_frame(void *to, const void *from, size_t length)
+{
+#ifdef __x86_64__
+    if (length >= 700 && length <= 4096 && __builtin_cpu_is("amd") &&
+        __builtin_cpu_supports("avx512f")) {
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+        return;
+    }
+#endif
+    ucp_copy_bytes(to, from, length);
 }
 
 #endif

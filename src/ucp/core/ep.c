@@ -34,12 +34,12 @@ struct ucp_ep *ucp_ep_new(struct ucp_worker *worker, const struct skiff_link_key
     if (ep == NULL) {
         return NULL;
     }
-    ucs_list_link_t *lists[] = {&ep->sends,           &ep->notes,          &ep->leaving,
-                                &ep->pulls,           &ep->copies,         &ep->stagers,
-                                &ep->requests,        &ep->rma.operations, &ep->rma.deferred,
-                                &ep->stream.receives, &ep->stream.waiting, &ep->stream.messages,
-                                &ep->in_busy,         &ep->in_unflushed,   &ep->in_held,
-                                &ep->in_readable,     &ep->in_alarms};
+    ucs_list_link_t *lists[] = {&ep->sends,           &ep->notes,           &ep->leaving,
+                                &ep->pulls,           &ep->copies,          &ep->stagers,
+                                &ep->requests,        &ep->rma.operations,  &ep->rma.deferred,
+                                &ep->rma.shared,      &ep->stream.receives, &ep->stream.waiting,
+                                &ep->stream.messages, &ep->in_busy,         &ep->in_unflushed,
+                                &ep->in_held,         &ep->in_readable,     &ep->in_alarms};
 
     for (size_t i = 0; i < ucs_static_array_size(lists); i++) {
         ucs_list_head_init(lists[i]);

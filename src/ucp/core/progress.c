@@ -4,6 +4,7 @@
 
 enum {
     FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
+    BURST_AFTER_POLLS = 8,
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
     POLLS_PER_IDLE_CHECK = 32,
@@ -49,7 +50,8 @@ static bool has_work(const struct ucp_ep *ep)
 {
     return ep->has_new_work || ucp_ep_has_output(ep) || ep->urgent_position != 0 ||
            !ucs_list_is_empty(&ep->pulls) || !ucs_list_is_empty(&ep->stagers) ||
-           !ucs_list_is_empty(&ep->copies) || ep->is_winding_down;
+           !ucs_list_is_empty(&ep->copies) || !ucs_list_is_empty(&ep->rma.shared) ||
+           ep->is_winding_down;
 }
 
 static unsigned work_on(struct ucp_ep *ep)
@@ -131,6 +133,29 @@ static void end_turn(struct ucp_worker *worker, struct skiff_link *link)
     }
 }
 
+/*
+ * Looking behind a ring's last frame misses the cache, and holds up the application's reply. So a
+ * poll takes one frame, until frames have kept coming; and then all, while they come in bursts.
+ */
+static inline unsigned read_link(struct ucp_worker *worker, struct skiff_link *link)
+{
+    const bool in_burst = link->busy_polls == BURST_AFTER_POLLS;
+    unsigned frames;
+
+    if (link->shares_memory && !skiff_ring_has_frame(&link->rx)) {
+        link->busy_polls = in_burst ? BURST_AFTER_POLLS : 0;
+        return 0;
+    }
+    if (link->shares_memory && !in_burst && !worker->is_serving) {
+        link->busy_polls++;
+        return ucp_receive_frames(link->owner, 1);
+    }
+    frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+    worker->has_unread_input |= frames == FRAMES_PER_POLL;
+    link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
+    return frames;
+}
+
 static inline unsigned poll_once(struct ucp_worker *worker)
 {
     struct skiff_port *port = &worker->port;
@@ -145,15 +170,12 @@ static inline unsigned poll_once(struct ucp_worker *worker)
     }
     skiff_port_gather(port);
     ucs_list_for_each(link, &port->hot, in_hot) {
-        if (!link->shares_memory || skiff_ring_has_frame(&link->rx)) {
-            const unsigned frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+        const unsigned frames = read_link(worker, link);
 
-            worker->has_unread_input |= frames == FRAMES_PER_POLL;
-            count += frames;
-            if (frames != 0 && !worker->is_serving && has_taken_active_messages(worker)) {
-                end_turn(worker, link);
-                break;
-            }
+        count += frames;
+        if (frames != 0 && !worker->is_serving && has_taken_active_messages(worker)) {
+            end_turn(worker, link);
+            break;
         }
     }
     if (skiff_load(&port->owes_work)) {

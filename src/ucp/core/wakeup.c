@@ -55,7 +55,7 @@ static bool ep_can_sleep(struct ucp_ep *ep)
     if (!ep->is_up) {
         return ep->status == UCS_OK || ep->is_winding_down;
     }
-    if (!ucs_list_is_empty(&ep->pulls)) {
+    if (!ucs_list_is_empty(&ep->pulls) || !ucs_list_is_empty(&ep->rma.shared)) {
         return false;
     }
     if (ep->urgent_position != 0) {

@@ -135,7 +135,7 @@ static UCS_F_ALWAYS_INLINE bool ucp_send_inline(struct ucp_ep *ep,
     if (header != NULL) {
         ucp_copy_bytes(frame + UCP_SHORT_ENVELOPE, header, envelope->header_length);
     }
-    ucp_copy_bytes(frame + heads, payload, length);
+    ucp_copy_to_frame(frame + heads, payload, length);
     skiff_ring_commit(&ep->link->tx, UCP_FRAME_WHOLE, heads + length);
     skiff_shm_notify(ep->link);
     return true;

@@ -178,7 +178,9 @@ static void take_note(struct ucp_ep *ep, const struct skiff_frame *frame)
         [UCP_NOTE_IS_BUFFER_ALIVE] = ucp_gpu_take_is_alive,
         [UCP_NOTE_BUFFER_FREED] = ucp_gpu_take_freed,
         [UCP_NOTE_BORROW] = ucp_rma_take_borrow,
-        [UCP_NOTE_LOAN] = ucp_rma_take_loan};
+        [UCP_NOTE_LOAN] = ucp_rma_take_loan,
+        [UCP_NOTE_HELP_PUT] = ucp_rma_take_help_put,
+        [UCP_NOTE_HELP_GET] = ucp_rma_take_help_get};
     const size_t fixed = offsetof(struct ucp_note, offer);
     struct ucp_note note;
 

@@ -84,7 +84,8 @@ static bool start_pull(struct ucp_request *request, const struct skiff_offer *of
         return false;
     }
     skiff_store(&request->path, ucp_direct_path(request));
-    request->pull = (struct skiff_shared_copy){(uintptr_t)to, offer->address, request->total, 0};
+    request->pull =
+        (struct skiff_shared_copy){(uintptr_t)to, offer->address, request->total, 0, false};
     /* In an exchange of two messages, each side has just time for its own. */
     if (request->total > BOTH_WAYS_ALONE || !ucs_list_is_empty(&ep->pulls) || !is_sending(ep)) {
         skiff_shared_copy_open(ep->link, &request->pull, !ucs_list_is_empty(&ep->pulls));
@@ -130,7 +131,7 @@ bool ucp_rendezvous_progress(struct ucp_ep *ep)
     ucs_list_for_each_safe(request, following, &ep->pulls, in_queue) {
         const ucs_status_t status = request->operation == UCP_OP_SEND
                                         ? UCS_INPROGRESS
-                                        : skiff_shared_copy_pull(ep->link, &request->pull);
+                                        : skiff_shared_copy_lead(ep->link, &request->pull);
 
         if (status == UCS_INPROGRESS) {
             continue;
@@ -151,9 +152,9 @@ bool ucp_rendezvous_progress(struct ucp_ep *ep)
             const struct ucp_note *help = &request->note;
 
             ucp_list_leave(&request->in_queue);
-            skiff_shared_copy_push(ep->link, &(struct skiff_shared_copy){
+            skiff_shared_copy_help(ep->link, &(struct skiff_shared_copy){
                                                  help->address, (uintptr_t)request->data.buffer,
-                                                 help->length, help->value});
+                                                 help->length, help->value, true});
         }
     }
     return moved;

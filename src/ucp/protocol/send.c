@@ -13,7 +13,9 @@ enum {
     STREAM_FROM = 256 * 1024 + 1,
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
 
-    RING_CHUNK = 8192 - 8, /* the receiver copies one frame out while we copy the next in */
+    /* The receiver copies one frame out while we copy the next in, but each costs cache misses. */
+    SHORTEST_CHUNK = 8192,
+    LONGEST_CHUNK = 32768,
     BULK_FROM = 32 * 1024, /* below this, a copy is cheaper than a system call of its own */
 
     /* Payload on a GPU goes through pinned memory, this far ahead of the link. */
@@ -22,14 +24,16 @@ enum {
     SENDS_AHEAD = 128,
 };
 
-static size_t attach_threshold(void)
+/* A peer that is reading frees a frame in less time. */
+#define READER_PAUSE (3 * SKIFF_MICROSECOND)
+
+static bool has_quick_rings(void)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_is("amd")) {
-        return ATTACH_FROM_ON_AMD;
-    }
+    return __builtin_cpu_is("amd");
+#else
+    return false;
 #endif
-    return ATTACH_FROM;
 }
 
 static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_data *data)
@@ -45,8 +49,11 @@ static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_dat
     if (data->place.device != NULL) {
         return ucp_gpu_can_share(ep, data) ? 1 : STREAM_FROM;
     }
-    return ep->link->shm.can_attach && data->layout == UCP_DATATYPE_CONTIG ? attach_threshold()
-                                                                           : STREAM_FROM;
+    if (!ep->link->shm.can_attach || data->layout != UCP_DATATYPE_CONTIG) {
+        return STREAM_FROM;
+    }
+    return ucs_min((size_t)(has_quick_rings() ? ATTACH_FROM_ON_AMD : ATTACH_FROM),
+                   ep->link->tx.mask / 2);
 }
 
 void ucp_send_update_inline(struct ucp_ep *ep)
@@ -55,7 +62,7 @@ void ucp_send_update_inline(struct ucp_ep *ep)
 
     ep->inline_below = ep->is_up && ep->link->shares_memory && ucs_list_is_empty(&ep->sends) &&
                                ucs_list_is_empty(&ep->notes)
-                           ? ucs_min(rendezvous_threshold(ep, &plain), (size_t)RING_CHUNK + 64)
+                           ? ucs_min(rendezvous_threshold(ep, &plain), (size_t)SHORTEST_CHUNK + 56)
                            : 0;
 }
 
@@ -79,7 +86,32 @@ static void choose_rendezvous(struct ucp_request *request, bool may_fetch)
     }
 }
 
-static void plan(const struct ucp_ep *ep, struct ucp_request *request)
+/*
+ * Quick rings beat the kernel's copy for longer messages too. But a rendezvous goes on while we
+ * compute, so the ring is better only if it takes the whole message now, or its reader is at work.
+ */
+static bool ring_takes_whole(struct ucp_ep *ep, const struct ucp_request *request)
+{
+    const struct skiff_ring *ring = &ep->link->tx;
+    const uint64_t end = ring->position + request->total + request->total / 64;
+    uint64_t deadline = 0;
+
+    if (!has_quick_rings() || !ep->link->shares_memory || request->data.place.device != NULL ||
+        request->total > (ring->mask + 1) / 2) {
+        return false;
+    }
+    for (uint64_t read; (read = skiff_load(ring->consumed)) + ring->mask + 1 < end;) {
+        if (read != ep->stopped_at) {
+            ep->stopped_at = read;
+            deadline = skiff_now() + READER_PAUSE;
+        } else if (skiff_now() > deadline) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void plan(struct ucp_ep *ep, struct ucp_request *request)
 {
     const size_t length = request->total;
     const bool is_automatic = ep->worker->context->rendezvous_from == UCS_MEMUNITS_AUTO;
@@ -92,7 +124,8 @@ static void plan(const struct ucp_ep *ep, struct ucp_request *request)
     }
     /* An eager send that is answered must have left whole by then, so it must be one frame. */
     if (!(request->flags & UCP_REQUEST_EAGER) &&
-        (length >= rendezvous_threshold(ep, &request->data) ||
+        ((length >= rendezvous_threshold(ep, &request->data) &&
+          !(is_automatic && ring_takes_whole(ep, request))) ||
          ((request->flags & UCP_REQUEST_SYNC) &&
           (length > SMALL_BYTES / 2 || request->data.layout != UCP_DATATYPE_CONTIG)))) {
         choose_rendezvous(request, request->envelope.kind == UCP_KIND_STREAM ||
@@ -208,7 +241,7 @@ static size_t fill(struct ucp_request *request, const struct ready_payload *read
     if (ready->bytes != NULL || room == 0) {
         ucp_copy_bytes(to, ready->bytes, room);
     } else if (ucp_data_is_generic(data)) {
-        const size_t packed = data->type->ops.pack(data->state, request->offset, to, room);
+        const size_t packed = data->pack(data->state, request->offset, to, room);
 
         if (packed == 0 || packed > room) {
             status =
@@ -236,6 +269,17 @@ static void write_heads(struct ucp_request *request, char *frame)
     request->flags |= UCP_REQUEST_OPENED;
 }
 
+/* How much of the payload that is left goes into one frame, if it has room. */
+static size_t chunk_length(const struct skiff_link *link, const struct ucp_request *request,
+                           size_t left)
+{
+    const size_t longest = ucs_min((link->tx.mask + 1) / 4, (size_t)LONGEST_CHUNK);
+    const size_t chunk = ucs_min(
+        ucs_max(ucs_align_up_pow2(request->total / 2, 64), (size_t)SHORTEST_CHUNK), longest);
+
+    return link->shares_memory && left > chunk + 64 ? chunk : left;
+}
+
 static bool send_frame(struct ucp_ep *ep, struct ucp_request *request,
                        const struct ready_payload *ready)
 {
@@ -244,9 +288,7 @@ static bool send_frame(struct ucp_ep *ep, struct ucp_request *request,
     const bool in_bulk = link->transport->send_bulk != NULL && ready->bytes != NULL &&
                          (ready->length >= BULK_FROM || skiff_link_is_in_bulk(link));
     const size_t heads = opens ? ucp_envelope_heads(&request->envelope) : 0;
-    const size_t most =
-        link->shares_memory && ready->length > RING_CHUNK + 64 ? RING_CHUNK : SKIFF_FRAME_MAX;
-    size_t length = in_bulk ? 0 : ucs_min(ready->length, most);
+    size_t length = in_bulk ? 0 : chunk_length(link, request, ready->length);
     char *frame;
 
     if (in_bulk && !opens) {

@@ -85,15 +85,15 @@ static size_t write_some(struct ucp_request *request, const char *from, size_t l
     char *to;
 
     if (ucp_data_is_generic(data) && can_unpack_now(request, length)) {
-        ucp_request_note_error(request,
-                               data->type->ops.unpack(data->state, request->offset, from, length));
+        ucp_request_note_error(request, data->unpack(data->state, request->offset, from, length));
         return length;
     }
     if (ucp_data_is_generic(data) && !ucp_sink_bounce(request)) {
         return length;
     }
+    /* Unless the bytes have landed in place, host parts are filled in one go. */
     to = ucp_sink_span(request, &room);
-    if (to == NULL) {
+    if (to == NULL || (to != from && room < length && data->place.device == NULL)) {
         ucp_request_note_error(request,
                                ucp_data_copy_now(&request->worker->copier, data, request->offset,
                                                  length, (char *)from, true));

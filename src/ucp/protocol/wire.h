@@ -47,6 +47,8 @@ enum ucp_frame_type {
     UCP_NOTE_BUFFER_FREED,
     UCP_NOTE_BORROW, /* asks for the loan of a region */
     UCP_NOTE_LOAN,
+    UCP_NOTE_HELP_PUT, /* like HELP, with the initiator's buffer in `id` */
+    UCP_NOTE_HELP_GET,
     UCP_FRAME_TYPES,
 
     UCP_NOTE_NONE /* only holds a place in the queue of sends */

@@ -58,6 +58,33 @@ static bool attach(struct ucp_request *request, bool is_get)
     return true;
 }
 
+/* Asks a target that polls to copy part of it. False, with nothing done, if that would not pay. */
+static bool share(struct ucp_ep *ep, struct ucp_request *request, bool is_get)
+{
+    const uint64_t local = (uintptr_t)ucp_data_contiguous(&request->data);
+    const uint64_t remote = request->note.address;
+
+    if (local == 0 || skiff_shm_peer_is_away(ep->link) || ep->link->shm.wake_fd >= 0) {
+        return false;
+    }
+    request->pull = (struct skiff_shared_copy){is_get ? local : remote, is_get ? remote : local,
+                                               request->total, 0, !is_get};
+    skiff_shared_copy_open(ep->link, &request->pull, !ucs_list_is_empty(&ep->rma.shared));
+    if (request->pull.ticket == 0) {
+        return false;
+    }
+    ucp_note_send(ep, is_get ? UCP_NOTE_HELP_GET : UCP_NOTE_HELP_PUT,
+                  &(struct ucp_note){.id = local,
+                                     .key = request->note.key,
+                                     .address = remote,
+                                     .length = request->total,
+                                     .value = request->pull.ticket});
+    skiff_store(&request->path, ucp_direct_path(request));
+    ucs_list_add_tail(&ep->rma.shared, &request->in_queue);
+    ucp_ep_make_busy(ep);
+    return true;
+}
+
 static void gpu_copy_finished(struct skiff_copy_group *group)
 {
     ucp_request_finish(ucs_container_of(group, struct ucp_request, copies), group->status);
@@ -88,7 +115,11 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
         skiff_store(&request->path, "one copy");
         ucp_data_copy_now(&ep->worker->copier, &request->data, 0, request->total,
                           ucp_rkey_mapped_at(rkey, request->note.address), is_get);
-    } else if (prefers_attach(ep, rkey, request->total) && attach(request, is_get)) {
+    } else if (!prefers_attach(ep, rkey, request->total)) {
+        return false;
+    } else if (share(ep, request, is_get)) {
+        return true;
+    } else if (attach(request, is_get)) {
         skiff_store(&request->path, ucp_direct_path(request));
     } else {
         return false;
@@ -97,12 +128,13 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
     return true;
 }
 
-static void start_put(struct ucp_ep *ep, struct ucp_request *request)
+/* A flush may have passed a put that `is_late`, which must then vouch for itself. */
+static void start_put(struct ucp_ep *ep, struct ucp_request *request, bool is_late)
 {
     ucp_send_address(request, UCP_KIND_PUT, request->note.key);
     ucp_send_set_header(request, &request->note.address, sizeof(request->note.address));
     /* The target writes host memory as the frames come, so a later FLUSH vouches for them. */
-    if (request->rkey->region.offer.kind == SKIFF_OFFER_HOST) {
+    if (!is_late && request->rkey->region.offer.kind == SKIFF_OFFER_HOST) {
         request->flags |= UCP_REQUEST_EAGER;
         ucp_rma_await_confirmation(ep);
     } else {
@@ -124,6 +156,15 @@ static void start_get(struct ucp_ep *ep, struct ucp_request *request)
     ucp_send_submit(ep, request);
 }
 
+static void use_link(struct ucp_ep *ep, struct ucp_request *request, bool is_late)
+{
+    if (request->operation == UCP_OP_GET) {
+        start_get(ep, request);
+    } else {
+        start_put(ep, request, is_late);
+    }
+}
+
 void ucp_rma_start(struct ucp_ep *ep, struct ucp_request *request)
 {
     const bool is_get = request->operation == UCP_OP_GET;
@@ -133,7 +174,7 @@ void ucp_rma_start(struct ucp_ep *ep, struct ucp_request *request)
     } else if (request->operation == UCP_OP_ATOMIC) {
         ucp_atomic_start(ep, request);
     } else if (!bypass_link(ep, request, is_get)) {
-        (is_get ? start_get : start_put)(ep, request);
+        use_link(ep, request, false);
     }
 }
 
@@ -152,9 +193,31 @@ void ucp_rma_submit(struct ucp_ep *ep, struct ucp_request *request)
     }
 }
 
+/* From the back, as the target works from the front: so the two meet once, and not at each copy. */
+static bool lead_shared_copies(struct ucp_ep *ep)
+{
+    ucs_list_link_t *place = ep->rma.shared.prev;
+    bool moved = false;
+
+    while (place != &ep->rma.shared && ep->is_up) {
+        struct ucp_request *request = ucs_container_of(place, struct ucp_request, in_queue);
+        const ucs_status_t status = skiff_shared_copy_lead(ep->link, &request->pull);
+
+        place = place->prev;
+        if (status == UCS_OK) {
+            ucp_request_finish(request, UCS_OK);
+        } else if (status != UCS_INPROGRESS) {
+            ucp_list_leave(&request->in_queue);
+            use_link(ep, request, true);
+        }
+        moved |= status != UCS_INPROGRESS;
+    }
+    return moved;
+}
+
 bool ucp_rma_progress(struct ucp_ep *ep)
 {
-    bool moved = false;
+    bool moved = lead_shared_copies(ep);
 
     while (ep->is_up && !ep->rma.is_fenced && !ucs_list_is_empty(&ep->rma.deferred)) {
         struct ucp_request *request = ucp_first_request(&ep->rma.deferred);

@@ -74,7 +74,7 @@ ucs_status_t ucp_rma_check_target(const struct ucp_rkey *rkey, uint64_t address,
 /* Starts the operation now, or when the fence or the link that it waits for allows. */
 void ucp_rma_submit(struct ucp_ep *ep, struct ucp_request *request);
 
-/* Starts the deferred operations that can start. Returns whether there were any. */
+/* Carries on with shared copies and deferred operations. Returns whether any moved. */
 bool ucp_rma_progress(struct ucp_ep *ep);
 
 /* Starts an operation whose turn has come. */
@@ -137,6 +137,8 @@ uint64_t ucp_atomic_apply(void *address, const struct ucp_note *atomic);
 
 void ucp_rma_take_put(const struct ucp_arrival *arrival);
 void ucp_rma_take_get(struct ucp_ep *ep, const struct ucp_note *note);
+void ucp_rma_take_help_put(struct ucp_ep *ep, const struct ucp_note *note);
+void ucp_rma_take_help_get(struct ucp_ep *ep, const struct ucp_note *note);
 void ucp_rma_take_atomic(struct ucp_ep *ep, const struct ucp_note *note);
 void ucp_rma_take_flush(struct ucp_ep *ep, const struct ucp_note *note);
 void ucp_rma_take_result(struct ucp_ep *ep, const struct ucp_note *note);

@@ -80,6 +80,33 @@ void ucp_rma_take_get(struct ucp_ep *ep, const struct ucp_note *note)
     }
 }
 
+/* The service thread does not help: it would take the core from an application that computes. */
+static void help(struct ucp_ep *ep, const struct ucp_note *note,
+                 const struct skiff_shared_copy *copy, unsigned access)
+{
+    const struct ucp_mem *region =
+        ucp_region_find(ep->worker->context, note->key, note->address, note->length, access);
+
+    if (region != NULL && region->place.device == NULL && ep->link->shares_memory &&
+        !ep->worker->is_serving) {
+        skiff_shared_copy_help(ep->link, copy);
+    }
+}
+
+void ucp_rma_take_help_put(struct ucp_ep *ep, const struct ucp_note *note)
+{
+    help(ep, note,
+         &(struct skiff_shared_copy){note->address, note->id, note->length, note->value, false},
+         UCP_MEM_MAP_PROT_REMOTE_WRITE);
+}
+
+void ucp_rma_take_help_get(struct ucp_ep *ep, const struct ucp_note *note)
+{
+    help(ep, note,
+         &(struct skiff_shared_copy){note->id, note->address, note->length, note->value, true},
+         UCP_MEM_MAP_PROT_REMOTE_READ);
+}
+
 /* Atomic among Skiff's operations, which all come through here; not with the user's kernels. */
 static ucs_status_t apply_on_device(struct ucp_worker *worker, struct skiff_device *device,
                                     const struct ucp_note *note, uint64_t *old_value)

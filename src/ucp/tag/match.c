@@ -152,7 +152,7 @@ void ucp_match_add_unexpected(struct ucp_matcher *matcher, struct ucp_unexpected
                               uint64_t tag)
 {
     message->tag = tag;
-    matcher->unexpected_count++;
+    matcher->has_been_long |= ++matcher->unexpected_count > LONG_SEARCH;
     ucs_list_add_tail(&matcher->unexpected, &message->in_order);
     for (unsigned i = 0; i < matcher->index_count; i++) {
         ucp_keyed_add(&matcher->indexes[i], &message->indexed[i], tag);
@@ -167,8 +167,12 @@ void ucp_match_remove_unexpected(struct ucp_matcher *matcher, struct ucp_unexpec
         ucp_keyed_remove(&matcher->indexes[i], ucp_keyed_slot(&matcher->indexes[i], message->tag),
                          &message->indexed[i]);
     }
+    /* A queue that has been long tends to be so again. */
     if (ucs_list_is_empty(&matcher->unexpected)) {
-        drop_indexes(matcher);
+        if (!matcher->has_been_long) {
+            drop_indexes(matcher);
+        }
+        matcher->has_been_long = false;
     }
 }
 

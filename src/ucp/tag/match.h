@@ -37,6 +37,7 @@ struct ucp_matcher {
     ucs_list_link_t unexpected;
     size_t unexpected_count;
     size_t steps_unindexed;
+    bool has_been_long; /* since it was last empty */
     struct ucp_keyed_table indexes[UCP_MATCH_INDEXES];
     unsigned index_count;
     unsigned next_to_replace;
@@ -70,7 +71,9 @@ static inline struct ucp_posted *ucp_match_take_posted(struct ucp_matcher *match
 
     if (ucs_unlikely(matcher->tabled_count != 0 || ucs_list_is_empty(&matcher->fresh) ||
                      !ucp_posted_matches(posted, tag))) {
-        return ucp_match_search_posted(matcher, tag);
+        return matcher->tabled_count != 0 || !ucs_list_is_empty(&matcher->fresh)
+                   ? ucp_match_search_posted(matcher, tag)
+                   : NULL;
     }
     ucs_list_pop(&matcher->fresh);
     return posted;

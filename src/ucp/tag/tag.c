@@ -17,7 +17,7 @@ static UCS_F_ALWAYS_INLINE bool send_inline(struct ucp_ep *ep, const void *buffe
     }
     ep->credit -= ucp_message_cost(length);
     memcpy(frame, &tag, sizeof(tag));
-    ucp_copy_bytes(frame + sizeof(tag), buffer, length);
+    ucp_copy_to_frame(frame + sizeof(tag), buffer, length);
     skiff_ring_commit(&ep->link->tx, UCP_FRAME_TAGGED, sizeof(tag) + length);
     return true;
 }
@@ -110,14 +110,45 @@ static struct ucp_recv_desc *find_message(struct ucp_worker *worker, ucp_tag_t t
                : (struct ucp_recv_desc *)ucp_match_find_unexpected(&worker->matcher, tag, mask);
 }
 
+static void take_message(struct ucp_worker *worker, struct ucp_recv_desc *message, bool is_probed)
+{
+    if (is_probed) {
+        ucs_list_del(&message->unexpected.in_order);
+    } else {
+        ucp_match_remove_unexpected(&worker->matcher, &message->unexpected);
+    }
+}
+
+/* Whether the message is here and fits into host memory, so that no request is needed. */
+static inline bool can_copy_at_once(const struct ucp_recv_desc *message, const void *buffer,
+                                    size_t count, const ucp_request_param_t *param)
+{
+    size_t room;
+
+    return message->state == UCP_MESSAGE_WHOLE &&
+           !(param->op_attr_mask & (UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST)) &&
+           ucp_is_plain(buffer, count, param, &room) && message->envelope.length <= room;
+}
+
 /* The message stays where it is, in the matcher or with the user, if the arguments are bad. */
 static ucs_status_ptr_t receive_message(struct ucp_worker *worker, struct ucp_recv_desc *message,
                                         bool is_probed, void *buffer, size_t count,
                                         const ucp_request_param_t *param)
 {
-    struct ucp_request *request = ucp_request_start(worker, UCP_OP_TAG_RECEIVE, param);
+    struct ucp_request *request;
     ucs_status_t status;
 
+    if (can_copy_at_once(message, buffer, count, param)) {
+        take_message(worker, message, is_probed);
+        ucp_copy_bytes(buffer, message->body, message->envelope.length);
+        if (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO) {
+            *param->recv_info.tag_info =
+                (ucp_tag_recv_info_t){message->envelope.key, message->envelope.length};
+        }
+        ucp_message_drop(message, UCS_OK);
+        return NULL;
+    }
+    request = ucp_request_start(worker, UCP_OP_TAG_RECEIVE, param);
     if (request == NULL) {
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
@@ -126,11 +157,7 @@ static ucs_status_ptr_t receive_message(struct ucp_worker *worker, struct ucp_re
         ucp_request_finish(request, status);
         return ucp_request_return(request, param);
     }
-    if (is_probed) {
-        ucs_list_del(&message->unexpected.in_order);
-    } else {
-        ucp_match_remove_unexpected(&worker->matcher, &message->unexpected);
-    }
+    take_message(worker, message, is_probed);
     request->flags |= UCP_REQUEST_RECEIVES;
     request->info.sender_tag = message->envelope.key;
     ucp_message_deliver(message, request);

@@ -42,7 +42,7 @@ struct skiff_remote_copy {
 
 struct skiff_transport {
     const char *name;
-    size_t frame_max; /* up to SKIFF_FRAME_MAX, and enough for an envelope with its header */
+    size_t frame_max; /* up to SKIFF_FRAME_MAX; a ring also takes no more than half its size */
 
     /* The port starts or stops using an established link. */
     ucs_status_t (*attach)(struct skiff_link *link);
@@ -89,7 +89,7 @@ extern const struct skiff_transport skiff_fabric_transport;
 /* A copy that both processes work on: see link/shared_copy.c. */
 struct skiff_claims {
     _Alignas(64) _Atomic uint64_t unclaimed;
-    _Atomic uint32_t pushed;
+    _Atomic uint32_t helped;
 };
 
 enum {
@@ -171,7 +171,8 @@ struct skiff_link {
     bool shares_memory;
     bool is_hot;
     uint8_t idle_rounds;
-    void *owner; /* the user's; NULL on a link that the peer began */
+    uint8_t busy_polls; /* the user's count of polls in a row that found a frame */
+    void *owner;        /* the user's; NULL on a link that the peer began */
     struct skiff_port *port;
     struct skiff_shm_link shm;
     struct skiff_tcp_link tcp;

@@ -16,7 +16,7 @@
 #include <string.h>
 
 enum {
-    SKIFF_FRAME_MAX = 16384 - 8, /* the longest frame on any transport, without its first word */
+    SKIFF_FRAME_MAX = 32768 + 56, /* the longest frame on any transport, without its first word */
     SKIFF_RING_ALIGNMENT = 32,
     SKIFF_RING_LINE = 64,
     SKIFF_RING_LOOKAHEAD = 256,

@@ -1,9 +1,10 @@
 /*
  * Copies between two processes' host memory by cross-memory attach, with both of them working.
  *
- * The copy is cut into chunks. The receiver claims them from the front and the sender from the
- * back, through one shared word, so either finishes alone if the other is busy. The word also
- * holds a serial number, so a sender that comes late cannot claim a chunk of a newer copy.
+ * The copy is cut into chunks. Its leader, which is a message's receiver or the initiator of a put
+ * or a get, claims them from the front, and the helper from the back, through one shared word. So
+ * either finishes alone if the other is busy. The word also holds a serial number, so a helper that
+ * comes late cannot claim a chunk of a newer copy.
  */
 #include "shm.h"
 
@@ -20,7 +21,7 @@ enum {
     CHUNK_BYTES = 512 * 1024,
     MOST_CHUNKS = 4096,
     SYSTEM_CALL_BYTES = 1 << 30,
-    PUSH_FAILED = 1 << 30, /* in `pushed`, above the count */
+    CHUNK_FAILED = 1 << 30, /* in `helped`, above the count */
 };
 
 /* The shared word. A ticket holds the same serial number, the number of chunks and the slot. */
@@ -93,7 +94,7 @@ static unsigned chunk_count(const struct skiff_shared_copy *copy)
     return (uint16_t)(copy->ticket >> 8);
 }
 
-/* Chunks meet on the receiver's cache lines, so the two processes never write the same one. */
+/* Chunks meet on the destination's cache lines, so the two processes never write the same one. */
 static uint64_t chunk_start(const struct skiff_shared_copy *copy, unsigned chunk)
 {
     const unsigned count = chunk_count(copy);
@@ -135,48 +136,56 @@ void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *c
     fresh.back = (uint16_t)chunks_for(copy->length, has_company);
     fresh.serial = fresh.serial % UINT32_MAX + 1;
     /* The frame that carries the ticket publishes these. */
-    skiff_store(&claims->pushed, 0);
+    skiff_store(&claims->helped, 0);
     atomic_store_explicit(&claims->unclaimed, fresh.word, memory_order_release);
     shm->busy_claims |= UINT64_C(1) << slot;
     copy->ticket = (uint64_t)fresh.serial << 32 | (uint64_t)fresh.back << 8 | slot;
 }
 
-static ucs_status_t pull_range(struct skiff_link *link, const struct skiff_shared_copy *copy,
+static ucs_status_t copy_range(struct skiff_link *link, const struct skiff_shared_copy *copy,
                                uint64_t start, uint64_t end)
 {
-    return skiff_shm_read(link, (char *)(uintptr_t)copy->to + start, copy->from + start,
-                          end - start);
+    return copy->is_write
+               ? skiff_shm_write(link, copy->to + start,
+                                 (const char *)(uintptr_t)copy->from + start, end - start)
+               : skiff_shm_read(link, (char *)(uintptr_t)copy->to + start, copy->from + start,
+                                end - start);
 }
 
-ucs_status_t skiff_shared_copy_pull(struct skiff_link *link, struct skiff_shared_copy *copy)
+static void copy_chunk(struct skiff_link *link, const struct skiff_shared_copy *copy,
+                       struct skiff_claims *claims, unsigned chunk)
+{
+    if (!(skiff_load(&claims->helped) & CHUNK_FAILED) &&
+        copy_range(link, copy, chunk_start(copy, chunk), chunk_start(copy, chunk + 1)) != UCS_OK) {
+        atomic_fetch_or(&claims->helped, CHUNK_FAILED);
+    }
+}
+
+ucs_status_t skiff_shared_copy_lead(struct skiff_link *link, struct skiff_shared_copy *copy)
 {
     const unsigned slot = (uint8_t)copy->ticket;
     struct skiff_claims *claims = &link->shm.mine->claims[slot];
     union unclaimed left;
     unsigned chunk;
-    uint32_t pushed;
+    uint32_t helped;
 
     if (copy->ticket == 0) {
-        return pull_range(link, copy, 0, copy->length);
+        return copy_range(link, copy, 0, copy->length);
     }
     while (claim(claims, copy->ticket, true, &chunk)) {
-        if (!(skiff_load(&claims->pushed) & PUSH_FAILED) &&
-            pull_range(link, copy, chunk_start(copy, chunk), chunk_start(copy, chunk + 1)) !=
-                UCS_OK) {
-            atomic_fetch_or(&claims->pushed, PUSH_FAILED);
-        }
+        copy_chunk(link, copy, claims, chunk);
     }
     left.word = skiff_load(&claims->unclaimed);
-    pushed = atomic_load(&claims->pushed);
-    if ((pushed & ~PUSH_FAILED) < chunk_count(copy) - left.back) {
+    helped = atomic_load(&claims->helped);
+    if ((helped & ~CHUNK_FAILED) < chunk_count(copy) - left.back) {
         return UCS_INPROGRESS;
     }
     link->shm.busy_claims &= ~(UINT64_C(1) << slot);
     copy->ticket = 0;
-    return pushed & PUSH_FAILED ? pull_range(link, copy, 0, copy->length) : UCS_OK;
+    return helped & CHUNK_FAILED ? copy_range(link, copy, 0, copy->length) : UCS_OK;
 }
 
-void skiff_shared_copy_push(struct skiff_link *link, const struct skiff_shared_copy *copy)
+void skiff_shared_copy_help(struct skiff_link *link, const struct skiff_shared_copy *copy)
 {
     struct skiff_claims *claims =
         &link->shm.theirs->claims[(uint8_t)copy->ticket % SKIFF_LINK_CLAIMS];
@@ -188,13 +197,8 @@ void skiff_shared_copy_push(struct skiff_link *link, const struct skiff_shared_c
     }
     while (link->shm.can_attach && claim(claims, copy->ticket, false, &chunk) &&
            chunk < chunk_count(copy)) {
-        const uint64_t start = chunk_start(copy, chunk);
-
-        if (skiff_shm_write(link, copy->to + start, (const char *)(uintptr_t)copy->from + start,
-                            chunk_start(copy, chunk + 1) - start) != UCS_OK) {
-            atomic_fetch_or(&claims->pushed, PUSH_FAILED);
-        }
-        atomic_fetch_add(&claims->pushed, 1);
+        copy_chunk(link, copy, claims, chunk);
+        atomic_fetch_add(&claims->helped, 1);
     }
     skiff_shm_end_write(link);
 }

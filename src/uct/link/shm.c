@@ -13,7 +13,7 @@
 enum {
     /* The first few peers get large rings; a job in which all talk to all stays small. */
     LARGE_RING = 256 * 1024,
-    SMALL_RING = 64 * 1024,
+    SMALL_RING = 32 * 1024,
     LARGE_RING_COUNT = 8,
 };
 

@@ -54,23 +54,24 @@ static inline bool skiff_shm_peer_is_away(const struct skiff_link *link)
     return skiff_load(&link->shm.doorbell->away);
 }
 
-/* A copy from the sender's buffer to the receiver's, as the receiver describes it to both. */
+/* A copy between the two processes, one of which leads it while the other may help. */
 struct skiff_shared_copy {
     uint64_t to;
     uint64_t from;
     uint64_t length;
-    uint64_t ticket; /* 0 if the receiver copies alone */
+    uint64_t ticket; /* 0 if the leader copies alone */
+    bool is_write;   /* `from` is in this process */
 };
 
-/* Receiver: gives the copy a ticket if it is worth sharing and a slot is free. With
- * `has_company`, other copies are waiting too. */
+/* Leader: gives the copy a ticket if it is worth sharing and a slot is free. With `has_company`,
+ * other copies are waiting too. */
 void skiff_shared_copy_open(struct skiff_link *link, struct skiff_shared_copy *copy,
                             bool has_company);
 
-/* Receiver: copies what is unclaimed. UCS_INPROGRESS while the sender is still at its part. */
-ucs_status_t skiff_shared_copy_pull(struct skiff_link *link, struct skiff_shared_copy *copy);
+/* Leader: copies what is unclaimed. UCS_INPROGRESS while the helper is still at its part. */
+ucs_status_t skiff_shared_copy_lead(struct skiff_link *link, struct skiff_shared_copy *copy);
 
-/* Sender: copies what is unclaimed. */
-void skiff_shared_copy_push(struct skiff_link *link, const struct skiff_shared_copy *copy);
+/* Helper: copies what is unclaimed. */
+void skiff_shared_copy_help(struct skiff_link *link, const struct skiff_shared_copy *copy);
 
 #endif

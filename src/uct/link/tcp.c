@@ -19,10 +19,10 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    BUFFER_BYTES = 64 * 1024,
+    BUFFER_BYTES = 72 * 1024,
     BULK_MAX = 4 << 20, /* other frames wait behind a bulk frame */
     /* A read that may hit a bulk frame takes less, since those bytes are copied twice. */
-    CAUTIOUS_READ = 33 * 1024,
+    CAUTIOUS_READ = 65 * 1024,
     DIRECT_READ_FROM = 4096,
 };
 

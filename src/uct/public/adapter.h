@@ -22,6 +22,10 @@ enum {
     UCT_IOV_MAX = 16
 };
 
+enum {
+    UCT_MESSAGE_MAX = 16384 - 8 /* half of the smallest ring */
+};
+
 /* A domain has no state of its own, so it also serves as its component. */
 struct uct_md {
     const char *name;

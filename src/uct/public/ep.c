@@ -149,10 +149,10 @@ static ssize_t send_frame(uct_ep_h handle, uint8_t id, size_t room, uct_pack_cal
     ssize_t result;
     void *frame;
 
-    if (id >= UCT_AM_ID_MAX || room > SKIFF_FRAME_MAX) {
+    if (id >= UCT_AM_ID_MAX || room > UCT_MESSAGE_MAX) {
         result = uct_refuse("an active message needs an id below %lu and at most %d bytes, not id "
                             "%u and %zu bytes",
-                            UCT_AM_ID_MAX, SKIFF_FRAME_MAX, id, room);
+                            UCT_AM_ID_MAX, UCT_MESSAGE_MAX, id, room);
     } else if (is_behind_requests(ep) || (frame = find_room(ep, room)) == NULL) {
         result = ep->status == UCS_OK ? UCS_ERR_NO_RESOURCE : ep->status;
     } else if ((size_t)(result = (ssize_t)pack(frame, arg)) > room) {
@@ -168,7 +168,7 @@ static ssize_t send_frame(uct_ep_h handle, uint8_t id, size_t room, uct_pack_cal
 ssize_t uct_ep_send_packed(uct_ep_h handle, uint8_t id, uct_pack_callback_t pack, void *arg,
                            unsigned flags UNUSED)
 {
-    return send_frame(handle, id, SKIFF_FRAME_MAX, pack, arg);
+    return send_frame(handle, id, UCT_MESSAGE_MAX, pack, arg);
 }
 
 struct pieces {
@@ -257,7 +257,7 @@ ucs_status_t uct_ep_queue(uct_ep_h handle, uct_pending_req_t *request, unsigned 
     struct ep *ep = ep_of(handle);
     /* After UCS_ERR_BUSY the caller sends again, which is also how it learns of a failure. */
     const bool must_wait =
-        ep->status == UCS_OK && (is_behind_requests(ep) || find_room(ep, SKIFF_FRAME_MAX) == NULL);
+        ep->status == UCS_OK && (is_behind_requests(ep) || find_room(ep, UCT_MESSAGE_MAX) == NULL);
 
     if (must_wait) {
         ucs_list_add_tail(&ep->pending, place_of(request));
@@ -289,7 +289,7 @@ static unsigned run_requests(struct iface *iface, struct ep *ep)
 
     iface->served_ep = ep;
     while (status == UCS_OK && !ucs_list_is_empty(&ep->pending) &&
-           find_room(ep, SKIFF_FRAME_MAX) != NULL) {
+           find_room(ep, UCT_MESSAGE_MAX) != NULL) {
         uct_pending_req_t *request = take_request(ep);
 
         status = request->func(request);

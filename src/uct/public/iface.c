@@ -150,12 +150,12 @@ ucs_status_t uct_iface_query(uct_iface_h handle, uct_iface_attr_t *attr)
     const struct iface *iface = iface_of(handle);
 
     *attr = (uct_iface_attr_t){
-        .cap.am = {.max_short = SKIFF_FRAME_MAX,
-                   .max_bcopy = SKIFF_FRAME_MAX,
-                   .max_zcopy = SKIFF_FRAME_MAX,
+        .cap.am = {.max_short = UCT_MESSAGE_MAX,
+                   .max_bcopy = UCT_MESSAGE_MAX,
+                   .max_zcopy = UCT_MESSAGE_MAX,
                    .opt_zcopy_align = 1,
                    .align_mtu = 1,
-                   .max_hdr = SKIFF_FRAME_MAX,
+                   .max_hdr = UCT_MESSAGE_MAX,
                    .max_iov = UCT_IOV_MAX},
         .cap.flags = UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
                      UCT_IFACE_FLAG_PENDING | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE |

@@ -15,7 +15,7 @@ static unsigned deliver(struct iface *iface, struct skiff_link *link, unsigned l
     unsigned count = 0;
 
     for (; count < limit && skiff_link_next(link, &frame); count++) {
-        if (frame.type < UCT_AM_ID_MAX && frame.length <= SKIFF_FRAME_MAX &&
+        if (frame.type < UCT_AM_ID_MAX && frame.length <= UCT_MESSAGE_MAX &&
             iface->handlers[frame.type].call != NULL) {
             iface->handlers[frame.type].call(iface->handlers[frame.type].arg, frame.data,
                                              frame.length, 0);
