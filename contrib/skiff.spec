@@ -15,6 +15,8 @@ Source0:        skiff-%{version}.tar.gz
 
 BuildRequires:  gcc gcc-c++ make diffutils findutils pkgconf-pkg-config python3 cmake castxml
 BuildRequires:  inih-devel libsodium-devel uthash-devel libcmocka-devel gperftools-devel
+BuildRequires:  libfabric-devel
+Recommends:     libfabric
 %ifarch x86_64
 BuildRequires:  zydis-devel
 # Opened at run time, where the dependency generator does not see it.

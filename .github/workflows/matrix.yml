@@ -22,7 +22,7 @@ jobs:
             packages: clang libomp-dev
           - rows: cuda simulated
             image: nvidia/cuda:13.0.0-devel-ubuntu24.04
-          - rows: packager
+          - rows: packager fabric
           - rows: ucx
             packages: libucx-dev
           - rows: distcheck sabotage

@@ -19,7 +19,7 @@ TESTS = $(smoke_tests)
 endif
 
 EXTRA_DIST = $(smoke_tests) compare.sh __init__.py __main__.py clients.py curves.py sides.py \
-    mpi.c mpi_rows.py
+    fabric.py mpi.c mpi_rows.py
 
 # Processes spin, and two tests at once would only slow each other.
 .NOTPARALLEL:

@@ -11,6 +11,7 @@ From the build folder:
   compare --bench bench/more/skiff_variants   datatypes, thread modes, waiting, two-way streams
   compare --mpi                               Open MPI, MPICH and mpi4py, also on their own shared
                                               memory (an MPICH built with none uses UCX for it)
+  compare --fabric 'tcp;ofi_rxm'              that libfabric provider, beside fi_pingpong
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import clients, curves
+from . import clients, curves, fabric
 from .sides import Side, figure, print_mean, print_table, ratio, take_turns
 
 
@@ -92,6 +93,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--curves", type=Path, metavar="FOLDER", help="also draw curves over all sizes there")
     add("--mpi", action="store_true", help="run the MPI benchmark instead, with each MPI found")
     add("--mpicc", action="append", metavar="PATH", help="the same, with this MPI")
+    add("--fabric", metavar="PROVIDER", help="compare with fi_pingpong instead, over loopback")
     ranks = max(2, min(8, len(os.sched_getaffinity(0))))
     add("--ranks", type=int, default=ranks, help="in MPI collectives (%(default)s)")
     for flags in (["-s", "--size"], ["-t", "--time"], ["--cpus"], ["--gpus"], ["--timeout"]):
@@ -102,7 +104,9 @@ def parse_arguments() -> argparse.Namespace:
             f"{arguments.bench} is not a program: run from the build folder, or use --bench"
         )
     arguments.ucx = arguments.ucx or configured_ucx(arguments.bench)
-    if not arguments.ucx:
+    if arguments.fabric and not shutil.which("fi_pingpong"):
+        parser.error("--fabric needs fi_pingpong, from libfabric-bin or libfabric")
+    if not arguments.ucx and not arguments.fabric:
         parser.error("configure found no UCX 1.22 to compare with: name one with --ucx")
     if arguments.repeat < 1:
         parser.error("--repeat must be 1 or more")
@@ -114,7 +118,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.time = arguments.time or "0.02"
     if arguments.curves and not arguments.bench.with_name("more").joinpath("skiff_floor").exists():
         parser.error("--curves needs skiff_bench, with more/skiff_floor beside it")
-    if arguments.curves and not re.fullmatch(r"(\d+[KM]?(,|$))*", arguments.size or ""):
+    has_sizes = arguments.curves or arguments.fabric
+    if has_sizes and not re.fullmatch(r"(\d+[KM]?(,|$))*", arguments.size or ""):
         parser.error("--size takes a list such as 8,4K,1M")
     return arguments
 
@@ -122,11 +127,20 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     """Returns 1 if a row failed on Skiff. A missed target is no failure: timings vary."""
     arguments = parse_arguments()
-    bench, libdir = arguments.bench.resolve(), find_libdir(arguments.ucx)
+    bench = arguments.bench.resolve()
 
     def flags(*names: str) -> list[str]:
         return [f"--{name}={value}" for name in names if (value := getattr(arguments, name))]
 
+    command = [str(bench), *flags("time", "cpus", "timeout")]
+    asked = re.findall(r"(\d+)([KM]?)", arguments.size or "")
+    sizes = sorted({int(n) << {"": 0, "K": 10, "M": 20}[unit] for n, unit in asked})
+    if arguments.fabric:
+        skiff = Side("Skiff", [], arguments.skiff)
+        met = fabric.compare_fabric(skiff, command, arguments.fabric, sizes, arguments.repeat)
+        return int(not met)
+
+    libdir = find_libdir(arguments.ucx)
     options = [*arguments.rows, *flags("size", "time", "cpus", "gpus", "timeout")]
     if arguments.mpicc:
         preloads = [clients.libraries_of(bench, folders) for folders in (arguments.skiff, libdir)]
@@ -140,9 +154,6 @@ def main() -> int:
     sides += [] if arguments.no_tuned else [Side("UCX tuned", [], libdir)]
     passed = [compare_rows(sides, [str(bench), *options], arguments.repeat)]
     if arguments.curves:
-        command = [str(bench), *flags("time", "cpus", "timeout")]
-        asked = re.findall(r"(\d+)([KM]?)", arguments.size or "")
-        sizes = sorted({int(n) << {"": 0, "K": 10, "M": 20}[unit] for n, unit in asked})
         passed.append(
             curves.compare_curves(
                 sides, command, sizes or curves.SIZES, arguments.repeat, arguments.curves

@@ -5,12 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
-#define BURST    1024      /* messages from each sender in a many-to-one round */
-#define LARGE    (1 << 16) /* bytes */
-#define ANY_TAG  0
-#define ONE_TAG  UINT64_MAX
-#define LOW_HALF UINT64_C(0xffffffff)
+#define BURST         1024      /* messages from each sender in a many-to-one round */
+#define LARGE         (1 << 16) /* bytes */
+#define DEATH_SECONDS 1
+#define ANY_TAG       0
+#define ONE_TAG       UINT64_MAX
+#define LOW_HALF      UINT64_C(0xffffffff)
 
 static const char purpose[] =
     "Measures how costs grow. Rows are in microseconds, unless their name gives another unit.\n"
@@ -18,6 +21,7 @@ static const char purpose[] =
     "  mesh/N    N processes, all talking to all; they yield when idle if they outnumber the CPUs\n"
     "  crowd/N   the same on two CPUs; in the 'spinning' row the program never yields\n"
     "  match/N   one match among N queued receives or messages, with three different masks\n"
+    "  death/N   from a peer's end until the last of N sends to it has failed\n"
     "Memory is the PSS of writable mappings, summed over the job.\n";
 
 static const ucp_request_param_t plain;
@@ -270,6 +274,35 @@ static void match(void)
     job_time(self.job->suffixes[0], posted ? match_posted : match_unexpected, 1, 0);
 }
 
+/* The peer ends with sends to it under way, and with no call to the library. */
+static void death(void)
+{
+    void *requests[MAX_RANKS];
+    const size_t count = MIN(self.size, MAX_RANKS);
+    char *message = bench_allocate(16 * LARGE);
+    size_t ended = 0;
+
+    job_connect(!self.rank);
+    greet(!self.rank);
+    for (size_t i = 0; self.rank == 0 && i < count; i++)
+        requests[i] = ucp_tag_send_sync_nbx(self.to[1], message, 16 * LARGE, 1, &plain);
+    job_meet();
+    if (self.rank == 1)
+        _exit(EXIT_SUCCESS);
+    double start = seconds_now();
+    while (ended < count && seconds_now() < start + DEATH_SECONDS) {
+        ucp_worker_progress(self.link.worker);
+        ended += !UCS_PTR_IS_PTR(requests[ended]) ||
+                 ucp_request_check_status(requests[ended]) != UCS_INPROGRESS;
+    }
+    if (ended == count)
+        job_report("noticed", (seconds_now() - start) * 1e6);
+    else
+        printf("%s skipped: not within %d s\n", job_row("noticed").text, DEATH_SECONDS);
+    fflush(stdout);
+    _exit(EXIT_SUCCESS);
+}
+
 int main(int argc, char **argv)
 {
     static const struct job jobs[] = {
@@ -283,6 +316,7 @@ int main(int argc, char **argv)
          {"KiB-per-process", "descriptors", "all-to-all-8", "all-to-all-4K", "all-to-all-64K"},
          .body = mesh},
         {"crowd", "8", {"all-to-all-8", "all-to-all-64K", "spinning-8"}, crowd, .cpus = 2},
+        {"death", "64", {"noticed"}, death, .ranks = 2},
         {"match", "10,100,1000,10000,100000", {"posted"}, match, .ranks = 1},
         {"match", "10,100,1000,10000,100000", {"unexpected"}, match, .ranks = 1},
     };

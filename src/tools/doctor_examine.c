@@ -2,9 +2,8 @@
 #include "doctor.h"
 
 #include <ucs/debug/log_def.h>
-#include <ucs/sys/string.h>
+#include <uct/wireup/address.h>
 
-#include <glob.h>
 #include <sched.h>
 #include <sys/stat.h>
 
@@ -201,13 +200,29 @@ static void explain_attach(const struct situation *ends)
         find("Unset UCX_RNDV_THRESH.", "%s: they are sent before they are asked for.", loss);
 }
 
+/* The library has logged why it could not use a fabric, if it tried. */
+static void explain_network(const struct situation *ends, bool is_local)
+{
+    static const char loss[] = "Hosts use TCP, although this one has RDMA hardware";
+    struct skiff_net_devices devices;
+
+    skiff_rdma_devices_find(&(ucs_config_allow_list_t){.mode = UCS_CONFIG_ALLOW_LIST_ALLOW_ALL},
+                            &devices);
+    if (devices.rdma_count != 0 && is_local)
+        find("Run `skiff doctor --listen` on another host, and `skiff doctor THAT_HOST` here.",
+             "This host has RDMA hardware (%s), which a check within one host does not use.",
+             devices.rdma[0]);
+    else if (devices.rdma_count != 0 && !blames_setting(ends, loss, "fabric"))
+        find("Let UCX_NET_DEVICES name the device at both ends, and check `fi_info -t FI_EP_RDM`.",
+             "%s (%s).", loss, devices.rdma[0]);
+}
+
 static void explain_host(const struct situation *ends, const struct examination *host,
                          bool is_local)
 {
     static const char loss[] = "Processes on one host use the network, not shared memory";
     bool shares_host = memcmp(ends[0].boot_id, ends[1].boot_id, sizeof(ends->boot_id)) == 0;
     bool shares_memory = strstr(host->transport, "/memory") != NULL;
-    glob_t devices;
 
     if (shares_memory && strcmp(host->path, "cross-memory attach") != 0)
         explain_attach(ends);
@@ -219,14 +234,11 @@ static void explain_host(const struct situation *ends, const struct examination 
         blames_setting(ends, loss, "sm");
     if (is_local && ends->cpus == 1)
         find("Give the job a core for each process.", "Both processes had to share one CPU.");
-    if ((is_local || strncmp(host->transport, "tcp/", 4) == 0) &&
-        glob("/sys/class/infiniband/*", 0, NULL, &devices) == 0) {
-        find("Name its IP interface in UCX_NET_DEVICES, such as ib0, or use UCX for jobs that span "
-             "hosts.",
-             "This host has RDMA hardware (%s), but Skiff uses TCP between hosts.",
-             ucs_basename(devices.gl_pathv[0]));
-        globfree(&devices);
-    }
+    if (strncmp(host->transport, "fabric/", 7) != 0)
+        explain_network(ends, is_local);
+    else if (strncmp(host->path, "RMA", 3) != 0)
+        find("Raise `ulimit -l`, and unset UCX_RNDV_THRESH.",
+             "Large messages are copied in packets, without the fabric's RMA.");
 }
 
 /* On one host the processes take a GPU each, if there are two. */
@@ -266,6 +278,9 @@ static void explain_gpu(const struct situation *ends, const struct examination *
         find(
             "Let both processes see both GPUs, and in containers share the IPC and pid namespaces.",
             "%s: one process cannot map the other's memory.", loss);
+    else if (strncmp(gpu->transport, "fabric/", 7) == 0 && strncmp(gpu->path, "RMA", 3) != 0)
+        find("Use a libfabric that was built with CUDA, and load nvidia-peermem.",
+             "GPU memory is staged, since the fabric cannot register it.");
 }
 
 void doctor_examine(struct diagnosis *diagnosis, struct end end)

@@ -23,3 +23,13 @@ test_gpu_paths_SOURCES = test_gpu_paths.c $(gpu_sources)
 test_gpu_life_SOURCES = test_gpu_life.c $(gpu_sources)
 TESTS += test_gpu.sim test_gpu_paths.sim test_gpu_life.sim
 endif
+
+# Each provider takes a share. contrib/matrix runs them all on each.
+if HAVE_FABRIC
+TESTS += test_bytes.efa test_tag.efa test_request.fabric test_am.cxi test_stream.verbs \
+         test_memory.cxi test_rma.verbs test_endpoint.cxi test_listener.fabric test_wakeup.verbs \
+         test_threads.cxi test_context.fabric test_faults.verbs test_invalid.efa
+if HAVE_CUDA
+TESTS += test_gpu.sim.verbs test_gpu_life.sim.fabric
+endif
+endif

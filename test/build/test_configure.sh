@@ -3,10 +3,11 @@
 # shellcheck source=test/build/configure.sh
 . "${abs_srcdir:?}/configure.sh"
 
-configure --without-cuda --disable-logging --enable-mt --with-verbs --without-java ||
+configure --without-cuda --disable-logging --enable-mt --with-rocm --without-verbs --without-java ||
     fail "configure refused the flags of a UCX recipe: $(tail output)"
 says "CUDA: *no"
-says "WARNING: --with-verbs"
+says "libfabric: *no"
+says "WARNING: --with-rocm"
 ! grep -e unrecognized -e with-java output || fail "a harmless flag drew a warning"
 
 mkdir empty

@@ -6,9 +6,13 @@ include $(top_srcdir)/test/common/harness.am
 
 AM_TESTS_ENVIRONMENT += export CC='$(CC)';
 
-TESTS = test_openmpi test_mpich test_openshmem test_ucc test_hosts
+scripts = test_openmpi test_mpich test_openshmem test_ucc test_hosts
+TESTS = $(scripts)
+if HAVE_FABRIC
+TESTS += test_hosts.verbs
+endif
 
-EXTRA_DIST = $(TESTS) clients.sh host-shell client.c client.h openshmem.c mpi_parts.h mpi_main.c \
+EXTRA_DIST = $(scripts) clients.sh host-shell client.c client.h openshmem.c mpi_parts.h mpi_main.c \
     mpi_collectives.c mpi_datatypes.c mpi_one_sided.c mpi_point_to_point.c mpi_threads.c
 
 # Ranks spin, and two jobs at once would only slow each other.

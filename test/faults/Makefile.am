@@ -18,8 +18,15 @@ libfailing_la_SOURCES = failing.c failing.h
 libfailing_la_LDFLAGS = -avoid-version -rpath $(abs_builddir)
 libfailing_la_LIBADD = -ldl
 
-TESTS = test_network test_strangers test_containers test_shortage
-check_PROGRAMS = $(TESTS) foreign_peer
+programs = test_network test_strangers test_containers test_shortage
+check_PROGRAMS = $(programs) test_fabric foreign_peer
+TESTS = $(programs)
+if HAVE_FABRIC
+TESTS += test_fabric.verbs test_fabric.cxi
+if HAVE_CUDA
+TESTS += test_fabric.sim.efa
+endif
+endif
 test_shortage_LDADD = libfailing.la $(LDADD)
 foreign_peer_SOURCES = foreign_peer.c foreign_peer.h
 

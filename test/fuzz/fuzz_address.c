@@ -12,10 +12,10 @@ enum {
 
 /* From the ranges that are reserved for documentation. */
 static const struct skiff_net_devices devices = {
-    3,
-    {{"lo", IN6ADDR_LOOPBACK_INIT, 128},
-     {"four", {.s6_addr = {[10] = 0xff, 0xff, 192, 0, 2, 1}}, 120},
-     {"six", {.s6_addr = {0x20, 0x01, 0x0d, 0xb8, [15] = 1}}, 64}}};
+    .count = 3,
+    .list = {{"lo", IN6ADDR_LOOPBACK_INIT, 128},
+             {"four", {.s6_addr = {[10] = 0xff, 0xff, 192, 0, 2, 1}}, 120},
+             {"six", {.s6_addr = {0x20, 0x01, 0x0d, 0xb8, [15] = 1}}, 64}}};
 
 static struct skiff_port port = {
     .settings = {.paths = SKIFF_PATH_SHM | SKIFF_PATH_TCP, .devices = &devices}};

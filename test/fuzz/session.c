@@ -277,6 +277,7 @@ static int begin(void)
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
     skiff_service_lock();
     struct skiff_link *link = skiff_link_new(&worker->port);
+    REQUIRE(skiff_handshake_begin(link) == UCS_OK);
     REQUIRE(skiff_watch_open(&link->socket, pair[1], 0, NULL) == UCS_OK);
     peer_join(link);
     skiff_handshake_succeed(link);

@@ -15,6 +15,10 @@ if HAVE_CUDA
 TESTS += test_model.sim
 endif
 
+if HAVE_FABRIC
+TESTS += test_model.efa
+endif
+
 spin_tests = test_spin.sh
 TESTS += $(spin_tests)
 EXTRA_DIST = test_spin.sh ring.pml sleep.pml
