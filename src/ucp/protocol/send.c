@@ -16,6 +16,8 @@ enum {
     /* The receiver copies one frame out while we copy the next in, but each costs cache misses. */
     SHORTEST_CHUNK = 8192,
     LONGEST_CHUNK = 32768,
+ PACKED_ASIDE_FROM = 1024,
+ FRAMES_PER_TRIAL = 31,
     BULK_FROM = 32 * 1024, /* below this, a copy is cheaper than a system call of its own */
 
     /* Payload on a GPU goes through pinned memory, this far ahead of the link. */
@@ -239,7 +241,7 @@ static size_t fill(struct ucp_request *request, const struct ready_payload *read
     ucs_status_t status = UCS_OK;
 
     if (ready->bytes != NULL || room == 0) {
-        ucp_copy_bytes(to, ready->bytes, room);
+        ucp_copy_to_frame(to, ready->bytes, room);
     } else if (ucp_data_is_generic(data)) {
         const size_t packed = data->pack(data->state, request->offset, to, room);
 
@@ -256,6 +258,41 @@ static size_t fill(struct ucp_request *request, const struct ready_payload *read
         ucp_ep_fail(request->ep, status);
         return 0;
     }
+    return room;
+}
+
+static size_t fill_aside(struct ucp_request *request, const struct ready_payload *ready, char *to, size_t room)
+{
+    struct ucp_worker *worker = request->worker;
+
+    if (worker->packing_space == NULL && (worker->packing_space = malloc(SKIFF_FRAME_MAX)) == NULL) {
+        return fill(request, ready, to, room);
+    }
+    room = fill(request, ready, worker->packing_space, room);
+    ucp_copy_to_frame(to, worker->packing_space, room);
+    return room;
+}
+
+/*
+ * Short stores into lines that another core has wait for each line in turn, and one long copy does
+ * not. So a datatype of short parts is best packed aside. Only the clock tells which kind this is.
+ */
+static size_t fill_frame(struct ucp_request *request, const struct ready_payload *ready, char *to, size_t room)
+{
+    struct ucp_ep *ep = request->ep;
+    uint64_t started;
+    bool is_aside;
+
+    if (ready->bytes != NULL || room < PACKED_ASIDE_FROM || !ep->link->shares_memory) {
+        return fill(request, ready, to, room);
+    }
+    if (room <= SHORTEST_CHUNK) {
+        return fill_aside(request, ready, to, room);
+    }
+    is_aside = (ep->packing_costs[true] < ep->packing_costs[false]) != (++ep->packed_frames % FRAMES_PER_TRIAL == 0);
+    started = skiff_now();
+    room = (is_aside ? fill_aside : fill)(request, ready, to, room);
+    ep->packing_costs[is_aside] += ((float)(skiff_now() - started) / (float)(room + 1) - ep->packing_costs[is_aside]) / 4;
     return room;
 }
 
@@ -301,7 +338,7 @@ static bool send_frame(struct ucp_ep *ep, struct ucp_request *request,
     if (frame == NULL) {
         return false;
     }
-    length = fill(request, ready, frame + heads, length);
+    length = fill_frame(request, ready, frame + heads, length);
     if (ep->status != UCS_OK) {
         return false;
     }
