@@ -185,9 +185,9 @@ static ucs_status_ptr_t receive(struct ucp_ep *ep, void *buffer, size_t count, s
     ucs_list_add_tail(&ep->stream.waiting, &request->in_queue);
     /* Without a link, the peer's death would go unnoticed. */
     ucp_ep_connect(ep);
- if (!ucs_list_is_empty(&ep->stream.messages) || ep->is_purged || request->data.length == 0) {
-    ucp_stream_progress(ep);
- }
+    if (!ucs_list_is_empty(&ep->stream.messages) || ep->is_purged || request->data.length == 0) {
+        ucp_stream_progress(ep);
+    }
     if ((request->flags & UCP_REQUEST_FINISHED) && length != NULL) {
         *length = request->info.length;
     }

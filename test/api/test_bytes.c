@@ -75,6 +75,18 @@ static void puts_gather_and_gets_scatter(test_peer_t *peer)
     try_layouts(peer, GET, CONTIG, IOV);
 }
 
+/* A worker with many peers gives the later ones less memory. */
+static void later_links_carry_every_operation(test_peer_t *peer)
+{
+    for (int i = 0; i < 12; i++) {
+        test_peer_connect(peer);
+        round_trip(peer);
+    }
+    for (operation_t operation = 0; operation < OPERATIONS; operation++)
+        try_layouts(peer, operation, CONTIG, CONTIG);
+    try_layouts(peer, TAG_EXPECTED, GENERIC, IOV);
+}
+
 #define EVERY_LINK (LINKS | NO_CMA)
 
 static const suite_case_t cases[] = {
@@ -98,6 +110,7 @@ static const suite_case_t cases[] = {
     CASE(any_two_layouts_match, LINKS, "am", AM),
     CASE(any_two_layouts_match, LINKS, "stream", STREAM),
     CASE(puts_gather_and_gets_scatter, EVERY_LINK),
+    CASE(later_links_carry_every_operation, SHM | NO_CMA),
 };
 
 SUITE_MAIN(cases)

@@ -126,7 +126,7 @@ struct ucp_worker {
     size_t am_handler_count;
     size_t am_alignment;
     struct skiff_copier copier;
- char *packing_space; /* for one frame, once a datatype has needed it */
+    char *packing_space; /* for one frame, once a datatype has needed it */
 
     ucs_thread_mode_t thread_mode;
     uint64_t client_id;
@@ -156,9 +156,9 @@ struct ucp_ep {
     struct ucp_request *sink;  /* takes the MORE frames */
     unsigned last_flush_visit; /* sends between two polls are a burst */
     uint64_t stopped_at;       /* how much the peer had read when a wait for room last failed */
-    float packing_costs[2]; /* nanoseconds a byte, straight into the ring and aside */
- unsigned packed_frames;
- unsigned gpu_sends;
+    float packing_costs[2];    /* nanoseconds a byte, straight into the ring and aside */
+    unsigned packed_frames;
+    unsigned gpu_sends;
     bool cannot_stage; /* the peer could not map our staging memory */
 
     /* When to nudge a peer that does not read what we wait on. */

@@ -179,7 +179,7 @@ void ucp_worker_destroy(ucp_worker_h worker)
     ucp_request_pools_close(worker);
     worker->context->worker_count--;
     free(worker->am_handlers);
- free(worker->packing_space);
+    free(worker->packing_space);
     free(worker);
 }
 

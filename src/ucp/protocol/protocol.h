@@ -92,10 +92,13 @@ static inline void ucp_send_finish_departed(struct ucp_ep *ep)
 /* Carries on with the endpoint's sends and notes. Returns whether anything moved. */
 bool ucp_send_progress(struct ucp_ep *ep);
 
-bool ucp_send_lacks_credit(const struct ucp_ep *ep, const struct ucp_request *request);
+static inline bool ucp_send_needs_credit(const struct ucp_request *request)
+{
+    return request->envelope.kind <= UCP_KIND_STREAM &&
+           !(request->envelope.flags & UCP_ENVELOPE_RENDEZVOUS);
+}
 
-/* Sets ep->inline_below from the endpoint's state. */
-void ucp_send_update_inline(struct ucp_ep *ep);
+bool ucp_send_lacks_credit(const struct ucp_ep *ep, const struct ucp_request *request);
 
 static inline size_t ucp_header_room(const struct ucp_envelope *envelope)
 {
@@ -140,6 +143,25 @@ static UCS_F_ALWAYS_INLINE bool ucp_send_inline(struct ucp_ep *ep,
     skiff_shm_notify(ep->link);
     return true;
 }
+
+/* plan.c */
+
+/* Chooses between eager and rendezvous, once the link is up. */
+void ucp_plan_send(struct ucp_ep *ep, struct ucp_request *request);
+
+/* With `may_fetch`, the receiver may take the payload before it is asked for. */
+void ucp_plan_rendezvous(struct ucp_request *request, bool may_fetch);
+
+/* Sets ep->inline_below from the endpoint's state. */
+void ucp_send_update_inline(struct ucp_ep *ep);
+
+/* frames.c */
+
+/* Writes the envelope and the header. */
+void ucp_frames_write_heads(struct ucp_request *request, char *frame);
+
+/* Sends what the link has room for. Returns whether that was all. */
+bool ucp_frames_send(struct ucp_ep *ep, struct ucp_request *request);
 
 /* notes.c */
 

@@ -8,7 +8,7 @@
 #define LONGEST_MESSAGE (UINT64_C(1) << 56)
 
 enum {
- FETCHED_BYTES = 8192
+    FETCHED_BYTES = 8192
 };
 
 void ucp_protocol_error(struct ucp_ep *ep, const char *what)
@@ -265,10 +265,12 @@ static UCS_F_ALWAYS_INLINE unsigned receive_frames(struct ucp_ep *ep, unsigned m
     while (count < most && ep->is_up &&
            (is_ring ? skiff_ring_next(&link->rx, &frame) : link->transport->next(link, &frame))) {
         count++;
- /* Nothing follows a lone frame that we could take from its sender too early. */
- for (size_t at = SKIFF_RING_LINE; most == 1 && at < ucs_min(frame.length, (size_t)FETCHED_BYTES); at += SKIFF_RING_LINE) {
- __builtin_prefetch(frame.data + at);
- }
+        /* Nothing follows a lone frame that we could take from its sender too early. */
+        for (size_t at = SKIFF_RING_LINE;
+             most == 1 && at < ucs_min(frame.length, (size_t)FETCHED_BYTES);
+             at += SKIFF_RING_LINE) {
+            __builtin_prefetch(frame.data + at);
+        }
         if (ucs_likely(frame.type == UCP_FRAME_TAGGED && ep->sink == NULL &&
                        frame.length - sizeof(ucp_tag_t) <= SKIFF_FRAME_MAX - sizeof(ucp_tag_t))) {
             take_tagged(ep, &frame);
