@@ -30,6 +30,6 @@ TESTS += test_bytes.efa test_tag.efa test_request.fabric test_am.cxi test_stream
          test_memory.cxi test_rma.verbs test_endpoint.cxi test_listener.fabric test_wakeup.verbs \
          test_threads.cxi test_context.fabric test_faults.verbs test_invalid.efa
 if HAVE_CUDA
-TESTS += test_gpu.sim.verbs test_gpu_life.sim.fabric
+TESTS += test_gpu.sim.verbs test_gpu_life.sim.fabric test_gpu.fabric
 endif
 endif
