@@ -44,7 +44,8 @@ static void settings_of_clients_are_accepted(test_peer_t *peer)
                                               {"IB_PCI_RELAXED_ORDERING", "try"}};
     ucp_config_t *config = read_config(NULL);
 
-    for (size_t i = 0; i < TEST_COUNT(settings); i++) {
+    /* UCX knows the last only if its InfiniBand module is installed. */
+    for (size_t i = 0; i < TEST_COUNT(settings) - !test_is_skiff(); i++) {
         test_trying("%s=%s", settings[i][0], settings[i][1]);
         CHECK_OK(ucp_config_modify(config, settings[i][0], settings[i][1]));
     }

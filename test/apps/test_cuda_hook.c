@@ -28,7 +28,12 @@ static hook_library_t library;
 static void listen_for_events(void)
 {
     library = hook_library_open();
-    CHECK_EQ(UCS_OK, library.set_handler(GPU_EVENTS, 0, record_event, NULL));
+    const ucs_status_t status = library.set_handler(GPU_EVENTS, 0, record_event, NULL);
+
+    /* Its entry points are whatever this compiler made of them. */
+    if (status == UCS_ERR_UNSUPPORTED && test_on_simulated_driver() && !library.is_skiff)
+        test_skip("this library cannot patch the simulated driver");
+    CHECK_EQ(UCS_OK, status);
 }
 
 static void trying(const char *call)

@@ -390,6 +390,9 @@ void rank_main(board_t *board, int rank, unsigned first_round)
     self.rank = rank;
     if (has(GPU))
         test_gpu_start();
+    /* libfabric keeps descriptors from when it is loaded. */
+    if (strcmp(test_network(), "fabric") == 0)
+        test_move_one_message(1);
     at_start = holdings_now();
     open_worker(&self.cards[rank]);
     const holdings_t when_new = holdings_now();
