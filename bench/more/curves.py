@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .sides import Side, figure, print_table, ratio, take_turns
 
-THRESHOLDS = [8 << 10, 16 << 10, 64 << 10, 256 << 10]
+THRESHOLDS = [8 << 10, 12 << 10, 64 << 10, 128 << 10, 1 << 20]
 SIZES = sorted(
     {0, 8, 64, *(4**power for power in range(4, 15))}
     | {size + step for size in THRESHOLDS for step in (-1, 0, 1)}

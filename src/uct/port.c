@@ -73,8 +73,10 @@ ucs_status_t skiff_port_open(struct skiff_port *port, const struct skiff_port_se
         (status = open_descriptors(port)) == UCS_OK) {
         status = skiff_port_listen(port);
     }
-    /* With nothing to fall back on, it is better to fail now than at the first peer. */
-    if (status == UCS_OK && (settings->paths & SKIFF_PATHS_ON_SOCKETS) == SKIFF_PATH_FABRIC &&
+    /* Asked for by name, with nothing to fall back on: better to fail now than at the first peer.
+     */
+    if (status == UCS_OK && (settings->paths & SKIFF_PATH_SOFT_FABRIC) &&
+        (settings->paths & SKIFF_PATHS_ON_SOCKETS) == SKIFF_PATH_FABRIC &&
         skiff_fabric_kind(port) == 0) {
         status = UCS_ERR_NO_DEVICE;
     }

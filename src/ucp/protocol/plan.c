@@ -9,6 +9,7 @@ enum {
     ATTACH_FROM_ON_AMD = 64 * 1024, /* whose cores pass cache lines over twice as fast */
     LEND_FROM = 96 * 1024,          /* below this, a few packets beat the round trip of a read */
     STREAM_FROM = 256 * 1024 + 1,
+    STREAM_FROM_ON_NETWORK = 1024 * 1024 + 1, /* where a round trip adds about a tenth */
     SMALL_BYTES = 8192, /* a send up to this size completes with no receive posted */
     INLINE_BELOW = 8192 + 56,
 };
@@ -37,6 +38,9 @@ static size_t rendezvous_threshold(const struct ucp_ep *ep, const struct ucp_dat
     }
     if (data->place.device != NULL) {
         return ucp_gpu_can_share(ep, data) ? 1 : STREAM_FROM;
+    }
+    if (!ep->link->shares_memory) {
+        return STREAM_FROM_ON_NETWORK;
     }
     if (!ep->link->shm.can_attach || data->layout != UCP_DATATYPE_CONTIG) {
         return STREAM_FROM;

@@ -2,6 +2,7 @@
 #include "parts.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -170,6 +171,8 @@ uint64_t skiff_fabric_kind(struct skiff_port *port)
 {
     struct skiff_fabric *fabric = port->fabric;
     const char *obstacle;
+    sigset_t all;
+    sigset_t before;
 
     if (fabric != NULL || !(port->settings.paths & SKIFF_PATH_FABRIC) ||
         (fabric = malloc(sizeof(*fabric))) == NULL) {
@@ -182,12 +185,16 @@ uint64_t skiff_fabric_kind(struct skiff_port *port)
     ucs_list_head_init(&fabric->spare_packets);
     ucs_list_head_init(&fabric->in_lenders);
     port->fabric = fabric;
+    /* libfabric, and the drivers that it starts, may make threads, which inherit this mask. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
     fabric->info = fabric_choose(&port->settings, &obstacle);
     if (fabric->info != NULL) {
         open_or_complain(fabric);
     } else {
         complain(port, obstacle);
     }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return fabric->kind;
 }
 

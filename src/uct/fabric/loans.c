@@ -16,7 +16,6 @@ enum {
 /* Guards this list, and the lent regions of the fabrics on it. */
 static pthread_mutex_t lenders_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(lenders);
-static unsigned lenders_generation;
 
 /* A key that a stranger cannot guess, and that another registration is unlikely to have. */
 static uint64_t choose_key(const struct fi_domain_attr *domain)
@@ -34,7 +33,7 @@ struct fid_mr *fabric_register(struct skiff_fabric *fabric, const struct skiff_b
                                uint64_t access)
 {
     const struct fi_domain_attr *domain = fabric->info->domain_attr;
-    const struct skiff_device *device = buffer->place->device;
+    struct skiff_device *device = buffer->place->device;
     const struct iovec range = {buffer->address, buffer->length};
     /* Later releases of libfabric have a longer structure. */
     union {
@@ -46,7 +45,8 @@ struct fid_mr *fabric_register(struct skiff_fabric *fabric, const struct skiff_b
 
     /* Managed memory moves, so a network card cannot hold on to it. */
     if (device != NULL &&
-        (!(fabric->info->caps & FI_HMEM) || buffer->place->type != UCS_MEMORY_TYPE_CUDA)) {
+        (!(fabric->info->caps & FI_HMEM) || buffer->place->type != UCS_MEMORY_TYPE_CUDA ||
+         !device->kind->enter(device))) {
         return NULL;
     }
     wanted.attributes.mr_iov = &range;
@@ -57,6 +57,9 @@ struct fid_mr *fabric_register(struct skiff_fabric *fabric, const struct skiff_b
     for (int i = 0; i < KEY_TRIES && error == -FI_ENOKEY; i++) {
         wanted.attributes.requested_key = choose_key(domain);
         error = fi_mr_regattr(fabric->domain, &wanted.attributes, 0, &registration);
+    }
+    if (device != NULL) {
+        device->kind->leave();
     }
     if (error == 0 && (domain->mr_mode & FI_MR_ENDPOINT) &&
         ((error = fi_mr_bind(registration, &fabric->endpoint->fid, 0)) != 0 ||
@@ -113,13 +116,15 @@ void fabric_end_loans(struct fabric_channel *channel)
 }
 
 /* A forked child must not touch its parent's fabrics. */
-static void lock_lenders(void)
+static void forget_lenders(void)
 {
-    pthread_mutex_lock(&lenders_lock);
-    if (lenders_generation != skiff_fork_generation) {
-        lenders_generation = skiff_fork_generation;
-        ucs_list_head_init(&lenders);
-    }
+    lenders_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ucs_list_head_init(&lenders);
+}
+
+__attribute__((constructor)) static void handle_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_lenders);
 }
 
 static struct skiff_loan *lend_region(struct skiff_fabric *fabric,
@@ -128,7 +133,7 @@ static struct skiff_loan *lend_region(struct skiff_fabric *fabric,
 {
     struct skiff_loan *loan;
 
-    lock_lenders();
+    pthread_mutex_lock(&lenders_lock);
     if (ucs_list_is_empty(&fabric->in_lenders)) {
         ucs_list_add_tail(&lenders, &fabric->in_lenders);
     }
@@ -169,7 +174,7 @@ void skiff_fabric_recall(uint64_t region)
     struct skiff_fabric *fabric;
     struct skiff_loan *loan;
 
-    lock_lenders();
+    pthread_mutex_lock(&lenders_lock);
     ucs_list_for_each(fabric, &lenders, in_lenders) {
         HASH_FIND(hh, fabric->lent_regions, &region, sizeof(region), loan);
         if (loan != NULL) {
@@ -184,7 +189,7 @@ void fabric_recall_all(struct skiff_fabric *fabric)
 {
     struct skiff_loan *loan;
 
-    lock_lenders();
+    pthread_mutex_lock(&lenders_lock);
     ucs_list_del(&fabric->in_lenders);
     ucs_list_head_init(&fabric->in_lenders);
     loan = fabric->lent_regions;

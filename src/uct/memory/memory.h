@@ -75,6 +75,10 @@ struct skiff_memory_kind {
                              void **address);
     void (*release)(struct skiff_device *device, ucs_memory_type_t type, void *address);
 
+    /* Brackets a call to another library, which expects the device to be the thread's. */
+    bool (*enter)(struct skiff_device *device);
+    void (*leave)(void);
+
     bool (*export_buffer)(const struct skiff_place *place, uint8_t *handle);
     ucs_status_t (*import_buffer)(struct skiff_device *device, const uint8_t *handle, void **base);
 
