@@ -18,7 +18,7 @@ SUBDIRS = $(library_dirs) src/tools/measure $(tool_dirs) test/common test/sim be
           $(current_dirs) $(internal_test_dirs) test/apps test/api test/faults \
           $(sabotage_dirs) test/build test/clients
 
-EXTRA_DIST = autogen.sh LICENSE README.md docs examples/consumer examples/pytorch \
+EXTRA_DIST = autogen.sh CHANGELOG.md LICENSE README.md docs examples/consumer examples/pytorch \
              contrib/quickstart contrib/configure-release contrib/configure-release-mt \
              contrib/matrix contrib/package contrib/debian contrib/skiff.spec
 DISTCLEANFILES = cuda-toolkit
