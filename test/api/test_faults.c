@@ -43,6 +43,9 @@ static void operations_with_a_killed_peer_end_in_errors(test_peer_t *peer)
     static char data[LARGE];
     static void *burst[BURST];
     ucp_request_param_t rendezvous = with_flags(UCP_AM_SEND_FLAG_RNDV);
+    /* Before 1.18, libfabric's tcp provider crashes if it is closed with a read half answered. */
+    const size_t get_length =
+        suite_case->arg == LEAVES_CHILD && strcmp(test_network(), "fabric") == 0 ? 8 : MIB;
     size_t length;
 
     round_trip(peer);
@@ -64,7 +67,8 @@ static void operations_with_a_killed_peer_end_in_errors(test_peer_t *peer)
     void *stream = ucp_stream_recv_nbx(peer->ep, data, 8, &length, &test_plain);
     for (int i = 0; i < BURST; i++) {
         if (i % 100 == 99)
-            burst[i] = ucp_get_nbx(peer->ep, data, MIB, region.address, region.rkey, &test_plain);
+            burst[i] =
+                ucp_get_nbx(peer->ep, data, get_length, region.address, region.rkey, &test_plain);
         else
             burst[i] = ucp_tag_send_nbx(peer->ep, data, 2000, 4, &test_plain);
     }

@@ -62,6 +62,7 @@ static void atomics_lose_no_update(struct words *words)
         shmem_int_atomic_inc(&words->winners, 0);
     shmem_set_lock(&words->lock);
     shmem_int_p(&words->guarded, shmem_int_g(&words->guarded, 0) + 1, 0);
+    shmem_quiet(); /* Open MPI 4.1's shmem_clear_lock leaves it out */
     shmem_clear_lock(&words->lock);
     shmem_barrier_all();
 
