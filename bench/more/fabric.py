@@ -34,7 +34,9 @@ def fi_pingpong(provider: str, size: int) -> float:
     sys.exit(f"compare: fi_pingpong failed on provider {provider}")
 
 
-def compare_fabric(skiff: Side, bench: list[str], provider: str, sizes: list[int], repeat: int) -> bool:
+def compare_fabric(
+    skiff: Side, bench: list[str], provider: str, sizes: list[int], repeat: int
+) -> bool:
     """Prints the table. Returns whether every row ran on Skiff."""
     skiff.settings = {"UCX_TLS": "fabric", "UCX_NET_DEVICES": "lo", "FI_PROVIDER": provider}
     sides = [skiff, Side("fi_pingpong", [])]
