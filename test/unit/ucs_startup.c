@@ -7,6 +7,7 @@
 #include <ucs/profile/profile_on.h>
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -30,12 +31,13 @@ static int act_as_client(void)
 /* Returns a shell's exit status, and leaves the output in the file "out". */
 static int run_client(const char *settings)
 {
-    char command[256];
+    char program[PATH_MAX];
 
     write_text("ucx.conf", settings);
-    snprintf(command, sizeof(command), "exec /proc/%d/exe client >out", getpid());
+    assert_non_null(realpath("/proc/self/exe", program));
+    setenv("PROGRAM", program, 1);
 
-    int status = system(command);
+    int status = system("exec \"$PROGRAM\" client >out");
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
