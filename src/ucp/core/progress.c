@@ -2,9 +2,12 @@
 #include <ucp/protocol/message.h>
 #include <ucp/rma/rma.h>
 
+#define BURST_REST 700 /* nanoseconds */
+
 enum {
-    FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
+ FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
     BURST_AFTER_POLLS = 8,
+ RESTING_FRAME_BYTES = 128,
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
     POLLS_PER_IDLE_CHECK = 32,
@@ -134,26 +137,50 @@ static void end_turn(struct ucp_worker *worker, struct skiff_link *link)
 }
 
 /*
+ * A reader that follows right behind a burst takes the lines that the sender is about to fill. So
+ * once it has caught up it lets the sender get ahead. The shortest frames come too fast for that.
+ */
+static unsigned read_burst(struct ucp_worker *worker, struct skiff_link *link)
+{
+    const uint64_t start = link->rx.position;
+    const unsigned frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+
+    link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
+    if (frames == FRAMES_PER_POLL) {
+        worker->has_unread_input = true;
+    } else if (frames > 1 && link->rx.position - start > (uint64_t)frames * RESTING_FRAME_BYTES &&
+               !worker->is_serving && !link->shm.same_process) {
+        link->rests_until = skiff_now() + BURST_REST;
+    }
+    return frames;
+}
+
+/*
  * Looking behind a ring's last frame misses the cache, and holds up the application's reply. So a
  * poll takes one frame, until frames have kept coming; and then all, while they come in bursts.
  */
 static inline unsigned read_link(struct ucp_worker *worker, struct skiff_link *link)
 {
     const bool in_burst = link->busy_polls == BURST_AFTER_POLLS;
-    unsigned frames;
 
-    if (link->shares_memory && !skiff_ring_has_frame(&link->rx)) {
+    if (!link->shares_memory) {
+        return read_burst(worker, link);
+    }
+    if (ucs_unlikely(link->rests_until != 0)) {
+        if (skiff_now() < link->rests_until) {
+            return 0;
+        }
+        link->rests_until = 0;
+    }
+    if (!skiff_ring_has_frame(&link->rx)) {
         link->busy_polls = in_burst ? BURST_AFTER_POLLS : 0;
         return 0;
     }
-    if (link->shares_memory && !in_burst && !worker->is_serving) {
+    if (!in_burst && !worker->is_serving) {
         link->busy_polls++;
         return ucp_receive_frames(link->owner, 1);
     }
-    frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
-    worker->has_unread_input |= frames == FRAMES_PER_POLL;
-    link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
-    return frames;
+    return read_burst(worker, link);
 }
 
 static inline unsigned poll_once(struct ucp_worker *worker)
