@@ -26,13 +26,20 @@ void skiff_lock_prepare_process(void)
 
 void skiff_lock_init(struct skiff_lock *lock, bool many_threads)
 {
-    *lock = (struct skiff_lock){.depth = has_membarrier && !many_threads ? 0 : SKIFF_LOCK_UNBIASED,
+    *lock = (struct skiff_lock){.depth = has_membarrier && !many_threads ? 0 : SKIFF_LOCK_BY_THREAD,
+                                .borrowed = !has_membarrier,
+                                .is_shared = !has_membarrier,
                                 .mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 }
 
-static bool is_biased(const struct skiff_lock *lock)
+static bool is_by_thread(const struct skiff_lock *lock)
 {
-    return skiff_load(&lock->depth) != SKIFF_LOCK_UNBIASED;
+    return skiff_load(&lock->depth) == SKIFF_LOCK_BY_THREAD;
+}
+
+static bool is_first_thread(const struct skiff_lock *lock)
+{
+    return pthread_equal(skiff_load(&lock->first_thread), pthread_self());
 }
 
 static void take_mutex(struct skiff_lock *lock)
@@ -44,12 +51,56 @@ static void take_mutex(struct skiff_lock *lock)
     }
 }
 
+/* Needs the mutex. If it succeeds, whoever has the bias sees the flag, or we see its depth. */
+static bool announce_borrowing(struct skiff_lock *lock)
+{
+    atomic_store(&lock->borrowed, true);
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+static bool enter_as_first_thread(struct skiff_lock *lock)
+{
+    const unsigned depth = skiff_load(&lock->first_depth);
+
+    if (!is_first_thread(lock)) {
+        return false;
+    }
+    if (depth == 0) {
+        return !skiff_load(&lock->borrowed) && skiff_lock_enter_by_bias(lock, &lock->first_depth);
+    }
+    skiff_store(&lock->first_depth, depth + 1);
+    return true;
+}
+
+/* One of many threads has taken the mutex. It gets the bias, or ends that of another. */
+static void settle_bias(struct skiff_lock *lock)
+{
+    if (lock->is_shared || is_first_thread(lock)) {
+        return;
+    }
+    if (skiff_load(&lock->first_thread) == 0) {
+        skiff_store(&lock->first_thread, pthread_self());
+        return;
+    }
+    /* A seccomp filter may have come since. No processor holds a store back for this long. */
+    if (!announce_borrowing(lock)) {
+        usleep(10000);
+    }
+    while (atomic_load(&lock->first_depth) != 0) {
+        usleep(50);
+    }
+    lock->is_shared = true;
+}
+
 void skiff_lock_enter_slowly(struct skiff_lock *lock)
 {
     const unsigned depth = skiff_load(&lock->depth);
 
-    if (depth == SKIFF_LOCK_UNBIASED) {
-        take_mutex(lock);
+    if (depth == SKIFF_LOCK_BY_THREAD) {
+        if (!enter_as_first_thread(lock)) {
+            take_mutex(lock);
+            settle_bias(lock);
+        }
         return;
     }
     skiff_store(&lock->depth, depth + 1);
@@ -63,8 +114,12 @@ void skiff_lock_enter_slowly(struct skiff_lock *lock)
 
 void skiff_lock_leave_slowly(struct skiff_lock *lock)
 {
-    if (is_biased(lock)) {
+    const unsigned first_depth = skiff_load(&lock->first_depth);
+
+    if (!is_by_thread(lock)) {
         skiff_store(&lock->depth, skiff_load(&lock->depth) - 1);
+    } else if (first_depth != 0 && is_first_thread(lock)) {
+        atomic_store_explicit(&lock->first_depth, first_depth - 1, memory_order_release);
     } else {
         pthread_mutex_unlock(&lock->mutex);
     }
@@ -72,27 +127,31 @@ void skiff_lock_leave_slowly(struct skiff_lock *lock)
 
 bool skiff_lock_enter_politely(struct skiff_lock *lock)
 {
-    if (is_biased(lock)) {
+    if (!is_by_thread(lock)) {
         skiff_lock_enter(lock);
+        return true;
+    }
+    if (enter_as_first_thread(lock)) {
         return true;
     }
     if (skiff_load(&lock->waiters) != 0) {
         sched_yield();
     }
-    return pthread_mutex_trylock(&lock->mutex) == 0;
+    if (pthread_mutex_trylock(&lock->mutex) != 0) {
+        return false;
+    }
+    settle_bias(lock);
+    return true;
 }
 
 bool skiff_lock_borrow(struct skiff_lock *lock)
 {
-    if (!is_biased(lock)) {
-        return pthread_mutex_trylock(&lock->mutex) == 0;
-    }
-    if (skiff_load(&lock->depth) != 0 || pthread_mutex_trylock(&lock->mutex) != 0) {
+    atomic_uint *depth = is_by_thread(lock) ? &lock->first_depth : &lock->depth;
+
+    if (skiff_load(depth) != 0 || pthread_mutex_trylock(&lock->mutex) != 0) {
         return false;
     }
-    atomic_store(&lock->borrowed, true);
-    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 ||
-        atomic_load(&lock->depth) != 0) {
+    if (!lock->is_shared && (!announce_borrowing(lock) || atomic_load(depth) != 0)) {
         skiff_lock_return(lock);
         return false;
     }
@@ -101,6 +160,6 @@ bool skiff_lock_borrow(struct skiff_lock *lock)
 
 void skiff_lock_return(struct skiff_lock *lock)
 {
-    atomic_store_explicit(&lock->borrowed, false, memory_order_release);
+    atomic_store_explicit(&lock->borrowed, lock->is_shared, memory_order_release);
     pthread_mutex_unlock(&lock->mutex);
 }

@@ -3,8 +3,10 @@
  *
  * The application stores `depth` and then loads `borrowed`; the service thread stores `borrowed`
  * and then loads `depth`. One of them must see the other's store. The service thread pays for
- * both barriers with membarrier(), so the application needs no atomic instruction. Where several
- * application threads share the lock, or the kernel lacks membarrier, it is a plain mutex.
+ * both barriers with membarrier(), so the application needs no atomic instruction.
+ *
+ * Programs that ask for many threads often use one. So the first thread to come has the bias, until
+ * a second one borrows the lock for good. From then on, or without membarrier, it is a plain mutex.
  */
 #ifndef SKIFF_UCT_LOCK_H
 #define SKIFF_UCT_LOCK_H
@@ -12,13 +14,16 @@
 #include "system.h"
 
 struct skiff_lock {
-    atomic_uint depth; /* nested entries by the application, or SKIFF_LOCK_UNBIASED for good */
+    atomic_uint depth; /* nested entries by the application, or SKIFF_LOCK_BY_THREAD for good */
     atomic_bool borrowed;
-    atomic_uint waiters; /* application threads that are blocked on the mutex */
+    atomic_uint waiters;     /* application threads that are blocked on the mutex */
+    atomic_uint first_depth; /* stands for `depth`, for the first of many threads */
+    _Atomic pthread_t first_thread;
+    bool is_shared; /* the bias is gone; under the mutex */
     pthread_mutex_t mutex;
 };
 
-#define SKIFF_LOCK_UNBIASED UINT32_MAX
+#define SKIFF_LOCK_BY_THREAD UINT32_MAX
 
 /* Called before the service thread starts, since it is cheapest with one thread. */
 void skiff_lock_prepare_process(void);
@@ -32,23 +37,24 @@ void skiff_lock_return(struct skiff_lock *lock);
 void skiff_lock_enter_slowly(struct skiff_lock *lock);
 void skiff_lock_leave_slowly(struct skiff_lock *lock);
 
-/*
- * Enters a biased lock that is free, for a fast path that makes no call. That path ends with
- * skiff_lock_leave_quickly.
- */
-static inline bool skiff_lock_enter_quickly(struct skiff_lock *lock)
+/* For the thread that has the bias, with its `depth` at 0. */
+static inline bool skiff_lock_enter_by_bias(struct skiff_lock *lock, atomic_uint *depth)
 {
-    if (ucs_unlikely(skiff_load(&lock->depth) != 0)) {
-        return false;
-    }
-    skiff_store(&lock->depth, 1);
+    skiff_store(depth, 1);
     atomic_signal_fence(memory_order_seq_cst);
     /* Acquire: what the service thread did before it cleared the flag. */
     if (ucs_unlikely(atomic_load_explicit(&lock->borrowed, memory_order_acquire))) {
-        skiff_store(&lock->depth, 0);
+        atomic_store_explicit(depth, 0, memory_order_release);
         return false;
     }
     return true;
+}
+
+/* Enters a free lock for a fast path that makes no call, and ends with skiff_lock_leave_quickly. */
+static inline bool skiff_lock_enter_quickly(struct skiff_lock *lock)
+{
+    return ucs_likely(skiff_load(&lock->depth) == 0) &&
+           skiff_lock_enter_by_bias(lock, &lock->depth);
 }
 
 static inline void skiff_lock_leave_quickly(struct skiff_lock *lock)

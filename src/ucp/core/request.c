@@ -63,16 +63,6 @@ void ucp_request_pools_close(struct ucp_worker *worker)
     free(worker->ids);
 }
 
-void ucp_request_prepare(struct ucp_request *request)
-{
-    ucs_list_head_init(&request->in_queue);
-    ucs_list_head_init(&request->pieces);
-    request->ep = NULL;
-    request->id = request->peers_id = 0;
-    request->offset = request->total = 0;
-    request->copies.pending = 0;
-}
-
 struct ucp_request *ucp_request_start(struct ucp_worker *worker, enum ucp_operation operation,
                                       const ucp_request_param_t *param)
 {
@@ -102,15 +92,6 @@ struct ucp_request *ucp_request_internal(struct ucp_ep *ep, enum ucp_operation o
     ucp_data_set_host(&request->data, NULL, 0);
     ucp_request_prepare(request);
     return request;
-}
-
-void ucp_request_bind(struct ucp_request *request, struct ucp_ep *ep, ucs_list_link_t *owner)
-{
-    if (request->ep == NULL) {
-        request->ep = ep;
-        request->owner = owner;
-        ucs_list_add_tail(owner, &request->in_owner);
-    }
 }
 
 static bool add_ids(struct ucp_worker *worker)
@@ -147,30 +128,6 @@ uint64_t ucp_request_id(struct ucp_request *request)
     request->id = (uint64_t)++slot->uses << 32 | worker->first_free_id;
     worker->first_free_id = slot->next_free;
     return request->id;
-}
-
-struct ucp_request *ucp_request_by_id(const struct ucp_ep *ep, uint64_t id)
-{
-    const uint32_t index = (uint32_t)id - 1;
-    struct ucp_request *request =
-        index < ep->worker->id_count ? ep->worker->ids[index].request : NULL;
-
-    return request != NULL && request->id == id && request->ep == ep ? request : NULL;
-}
-
-void ucp_request_drop_id(struct ucp_request *request)
-{
-    struct ucp_worker *worker = request->worker;
-    struct ucp_id_slot *slot;
-
-    if (request->id == 0) {
-        return;
-    }
-    slot = &worker->ids[(uint32_t)request->id - 1];
-    slot->request = NULL;
-    slot->next_free = worker->first_free_id;
-    worker->first_free_id = (uint32_t)request->id;
-    request->id = 0;
 }
 
 static void hand_over(struct ucp_request *request)

@@ -166,7 +166,15 @@ static inline struct ucp_request *ucp_request_take(struct ucp_worker *worker,
 }
 
 /* Readies a request for any protocol, and for ucp_request_finish. */
-void ucp_request_prepare(struct ucp_request *request);
+static inline void ucp_request_prepare(struct ucp_request *request)
+{
+    ucs_list_head_init(&request->in_queue);
+    ucs_list_head_init(&request->pieces);
+    request->ep = NULL;
+    request->id = request->peers_id = 0;
+    request->offset = request->total = 0;
+    request->copies.pending = 0;
+}
 
 /* Taken, prepared and with empty data. It ends in ucp_request_return. NULL without memory. */
 struct ucp_request *ucp_request_start(struct ucp_worker *worker, enum ucp_operation operation,
@@ -179,14 +187,43 @@ ucs_status_ptr_t ucp_request_return(struct ucp_request *request, const ucp_reque
 struct ucp_request *ucp_request_internal(struct ucp_ep *ep, enum ucp_operation operation);
 
 /* Ties the request to the endpoint's fate, on one of its lists of owners. */
-void ucp_request_bind(struct ucp_request *request, struct ucp_ep *ep, ucs_list_link_t *owner);
+static inline void ucp_request_bind(struct ucp_request *request, struct ucp_ep *ep,
+                                    ucs_list_link_t *owner)
+{
+    if (request->ep == NULL) {
+        request->ep = ep;
+        request->owner = owner;
+        ucs_list_add_tail(owner, &request->in_owner);
+    }
+}
 
 /* Gives a bound request an id. Without memory, it fails the endpoint and returns 0. */
 uint64_t ucp_request_id(struct ucp_request *request);
-void ucp_request_drop_id(struct ucp_request *request);
+
+static inline void ucp_request_drop_id(struct ucp_request *request)
+{
+    struct ucp_worker *worker = request->worker;
+    struct ucp_id_slot *slot;
+
+    if (request->id == 0) {
+        return;
+    }
+    slot = &worker->ids[(uint32_t)request->id - 1];
+    slot->request = NULL;
+    slot->next_free = worker->first_free_id;
+    worker->first_free_id = (uint32_t)request->id;
+    request->id = 0;
+}
 
 /* The endpoint's request of that id, or NULL. */
-struct ucp_request *ucp_request_by_id(const struct ucp_ep *ep, uint64_t id);
+static inline struct ucp_request *ucp_request_by_id(const struct ucp_ep *ep, uint64_t id)
+{
+    const uint32_t index = (uint32_t)id - 1;
+    struct ucp_request *request =
+        index < ep->worker->id_count ? ep->worker->ids[index].request : NULL;
+
+    return request != NULL && request->id == id && request->ep == ep ? request : NULL;
+}
 
 static inline void ucp_request_note_error(struct ucp_request *request, ucs_status_t status)
 {

@@ -8,7 +8,7 @@ enum {
     SHORTEST_CHUNK = 8192,
     LONGEST_CHUNK = 32768,
     PACKED_ASIDE_FROM = 1024,
-    FRAMES_PER_TRIAL = 31,
+    FRAMES_PER_TRIAL = 61,
     BULK_FROM = 32 * 1024, /* below this, a copy is cheaper than a system call of its own */
 
     /* Payload on a GPU goes through pinned memory, this far ahead of the link. */
@@ -165,21 +165,23 @@ static size_t fill_frame(struct ucp_request *request, const struct ready_payload
                          size_t room)
 {
     struct ucp_ep *ep = request->ep;
+    float *costs = ep->packing_costs;
     uint64_t started;
-    bool is_aside;
+    unsigned turn;
 
     if (ready->bytes != NULL || room < PACKED_ASIDE_FROM || !ep->link->shares_memory) {
         return fill(request, ready, to, room);
     }
-    if (room <= SHORTEST_CHUNK) {
-        return fill_aside(request, ready, to, room);
+    turn = ep->packed_frames++ % FRAMES_PER_TRIAL;
+    if (turn > 1) {
+        return (costs[true] < costs[false] ? fill_aside : fill)(request, ready, to, room);
     }
-    is_aside = (ep->packing_costs[true] < ep->packing_costs[false]) !=
-               (++ep->packed_frames % FRAMES_PER_TRIAL == 0);
+    /* The fences charge the stores' wait for their lines to the way that made them. */
+    atomic_thread_fence(memory_order_seq_cst);
     started = skiff_now();
-    room = (is_aside ? fill_aside : fill)(request, ready, to, room);
-    ep->packing_costs[is_aside] +=
-        ((float)(skiff_now() - started) / (float)(room + 1) - ep->packing_costs[is_aside]) / 4;
+    room = (turn ? fill_aside : fill)(request, ready, to, room);
+    atomic_thread_fence(memory_order_seq_cst);
+    costs[turn] += ((float)(skiff_now() - started) / (float)(room + 1) - costs[turn]) / 4;
     return room;
 }
 
