@@ -377,6 +377,33 @@ static void completed_sends_arrive_with_no_further_call(test_peer_t *peer)
     finish_burst(peer, complete, BURST, mixed_length);
 }
 
+/* A library may pick its path by how the sender behaved before, so the sender changes its ways. */
+static void train_of_large_sends_arrives_with_no_further_call(test_peer_t *peer)
+{
+    enum {
+        TRAIN = 8
+    };
+
+    round_trip(peer);
+    for (int round = 0; round < 12; round++) {
+        const bool sender_sleeps = round % 3 == 2;
+        message_t *train[TRAIN] = {0};
+
+        test_trying("round %d", round);
+        for (int i = 0; peer->sends && i < TRAIN; i++)
+            train[i] = start_send(peer, round * TRAIN + i, MIB + i);
+        test_peer_sleep(peer);
+        for (int i = 0; peer->receives && i < TRAIN; i++)
+            train[i] = start_receive(peer, round * TRAIN + i, MIB + i);
+        if (peer->sends && sender_sleeps)
+            test_peer_sleep(peer);
+        for (int i = 0; i < TRAIN; i++)
+            (peer->sends ? finish_send : finish_receive)(peer, train[i]);
+        if (peer->receives && sender_sleeps)
+            test_peer_sleep(peer);
+    }
+}
+
 static void senders_hold_payloads_past_the_budget(test_peer_t *peer)
 {
     const size_t count = 16 * MIB / (4 * KIB);
@@ -417,6 +444,8 @@ static const suite_case_t cases[] = {
     CASE(small_sends_complete_with_no_receive, SELF, .skiff_only = "UCX waits for the receive"),
     CASE(burst_to_a_sleeper_keeps_its_order, LINKS),
     CASE(completed_sends_arrive_with_no_further_call, PAIRS,
+         .skiff_only = "UCX may need the sender's progress"),
+    CASE(train_of_large_sends_arrives_with_no_further_call, PAIRS,
          .skiff_only = "UCX may need the sender's progress"),
     CASE(senders_hold_payloads_past_the_budget, PAIRS, .setting = "UCX_UNEXPECTED_BUDGET=1M",
          .skiff_only = "UCX keeps unexpected messages without bound"),

@@ -92,6 +92,20 @@ static bool ring_takes_whole(struct ucp_ep *ep, const struct ucp_request *reques
     return true;
 }
 
+/*
+ * In a train of messages, quick rings also beat the kernel's copy at sizes that they cannot hold,
+ * since the round trips overlap. That takes both processors, so neither may have other work.
+ */
+bool ucp_plan_prefers_ring(const struct ucp_ep *ep, const struct ucp_request *receive)
+{
+    const ucs_list_link_t *busy = &ep->worker->busy_eps;
+    const struct ucp_request *first = ucs_list_head(&ep->requests, struct ucp_request, in_owner);
+
+    return has_quick_rings() && ep->link->shm.peer_helps && !skiff_shm_peer_is_away(ep->link) &&
+           ep->link->tx.mask >= 2 * (uint64_t)ATTACH_FROM_ON_AMD && first != receive &&
+           first->operation != UCP_OP_SEND && busy->next == busy->prev;
+}
+
 void ucp_plan_send(struct ucp_ep *ep, struct ucp_request *request)
 {
     const size_t length = request->total;

@@ -152,6 +152,9 @@ void ucp_plan_send(struct ucp_ep *ep, struct ucp_request *request);
 /* With `may_fetch`, the receiver may take the payload before it is asked for. */
 void ucp_plan_rendezvous(struct ucp_request *request, bool may_fetch);
 
+/* Whether the receiver of a rendezvous should ask for frames although it could pull. */
+bool ucp_plan_prefers_ring(const struct ucp_ep *ep, const struct ucp_request *receive);
+
 /* Sets ep->inline_below from the endpoint's state. */
 void ucp_send_update_inline(struct ucp_ep *ep);
 

@@ -128,6 +128,7 @@ struct skiff_shm_link {
     bool same_process;
     bool can_attach;  /* cross-memory attach is allowed, and has not failed */
     bool can_map_gpu; /* both sides allow CUDA IPC */
+    bool peer_helps;  /* it was polling during our last shared copy */
     uint64_t busy_claims;
 };
 
@@ -171,9 +172,9 @@ struct skiff_link {
     bool shares_memory;
     bool is_hot;
     uint8_t idle_rounds;
-    uint8_t busy_polls; /* the user's count of polls in a row that found a frame */
+    uint8_t busy_polls;   /* the user's count of polls in a row that found a frame */
     uint64_t rests_until; /* the user's: it does not look at the ring before then, if not 0 */
-    void *owner;        /* the user's; NULL on a link that the peer began */
+    void *owner;          /* the user's; NULL on a link that the peer began */
     struct skiff_port *port;
     struct skiff_shm_link shm;
     struct skiff_tcp_link tcp;

@@ -180,6 +180,10 @@ ucs_status_t skiff_shared_copy_lead(struct skiff_link *link, struct skiff_shared
     if ((helped & ~CHUNK_FAILED) < chunk_count(copy) - left.back) {
         return UCS_INPROGRESS;
     }
+    /* A lone chunk that we have taken ourselves says nothing of the peer. */
+    if (left.back < chunk_count(copy) || chunk_count(copy) > 1) {
+        link->shm.peer_helps = left.back < chunk_count(copy);
+    }
     link->shm.busy_claims &= ~(UINT64_C(1) << slot);
     copy->ticket = 0;
     return helped & CHUNK_FAILED ? copy_range(link, copy, 0, copy->length) : UCS_OK;
