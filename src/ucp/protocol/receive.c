@@ -156,6 +156,25 @@ static void take_envelope(struct ucp_ep *ep, const struct skiff_frame *frame)
     destinations[envelope->kind](&arrival);
 }
 
+static void take_put(struct ucp_ep *ep, const struct skiff_frame *frame)
+{
+    const size_t word = sizeof(uint64_t);
+    const size_t length = frame->length - 2 * word;
+    struct ucp_arrival arrival = {ep,
+                                  {.kind = UCP_KIND_PUT, .header_length = word, .length = length},
+                                  frame->data + word,
+                                  frame->data + 2 * word,
+                                  length,
+                                  NULL};
+
+    if (frame->length < 2 * word || ep->sink != NULL) {
+        ucp_protocol_error(ep, "a malformed put");
+        return;
+    }
+    memcpy(&arrival.envelope.key, frame->data, word);
+    ucp_rma_take_put(&arrival);
+}
+
 static void take_goodbye(struct ucp_ep *ep, const struct ucp_note *note)
 {
     (void)note;
@@ -246,6 +265,8 @@ static UCS_F_NOINLINE void take_other(struct ucp_ep *ep, unsigned type, size_t l
         ucp_protocol_error(ep, "an overlong frame");
     } else if (frame->type == UCP_FRAME_ENVELOPE || frame->type == UCP_FRAME_WHOLE) {
         take_envelope(ep, frame);
+    } else if (frame->type == UCP_FRAME_PUT) {
+        take_put(ep, frame);
     } else if (frame->type != UCP_FRAME_MORE) {
         take_note(ep, frame);
     } else if (ep->sink != NULL && frame->length <= ep->sink->total - ep->sink->offset) {

@@ -49,6 +49,8 @@ enum ucp_frame_type {
     UCP_NOTE_LOAN,
     UCP_NOTE_HELP_PUT, /* like HELP, with the initiator's buffer in `id` */
     UCP_NOTE_HELP_GET,
+
+    UCP_FRAME_PUT, /* a key, an address and a whole payload: two puts of a word share a line */
     UCP_FRAME_TYPES,
 
     UCP_NOTE_NONE /* only holds a place in the queue of sends */

@@ -287,19 +287,20 @@ static inline bool is_simple(struct ucp_ep *ep, const void *buffer, size_t count
 static inline bool put_inline(struct ucp_ep *ep, const void *buffer, size_t length,
                               uint64_t address, const struct ucp_rkey *rkey)
 {
-    const struct ucp_envelope envelope = {.kind = UCP_KIND_PUT,
-                                          .header_length = sizeof(address),
-                                          .key = rkey->region.key,
-                                          .length = length};
+    const uint64_t heads[] = {rkey->region.key, address};
+    char *frame;
 
     if (rkey->mapping != NULL && !ep->rma.keeps_to_link) {
         ucp_copy_bytes(ucp_rkey_mapped_at(rkey, address), buffer, length);
         return true;
     }
-    if (ep->inline_below == 0 || prefers_attach(ep, rkey, length) ||
-        !ucp_send_inline(ep, &envelope, &address, buffer)) {
+    if (length >= ep->inline_below || prefers_attach(ep, rkey, length) ||
+        (frame = skiff_ring_reserve(&ep->link->tx, sizeof(heads) + length)) == NULL) {
         return false;
     }
+    memcpy(frame, heads, sizeof(heads));
+    ucp_copy_to_frame(frame + sizeof(heads), buffer, length);
+    skiff_link_commit(ep->link, UCP_FRAME_PUT, sizeof(heads) + length);
     ucp_rma_await_confirmation(ep);
     ucp_ep_urge(ep, UCP_SHORT_PATIENCE);
     return true;
