@@ -2,12 +2,12 @@
 #include <ucp/protocol/message.h>
 #include <ucp/rma/rma.h>
 
-#define BURST_REST 700 /* nanoseconds */
-
 enum {
- FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
+    FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
     BURST_AFTER_POLLS = 8,
- RESTING_FRAME_BYTES = 128,
+    RESTING_FRAME_BYTES = 128,
+    REST_PER_FRAME_BYTE = 2, /* nanoseconds, in which a sender writes about eight frames */
+    LONGEST_REST = 1500,
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
     POLLS_PER_IDLE_CHECK = 32,
@@ -144,13 +144,15 @@ static unsigned read_burst(struct ucp_worker *worker, struct skiff_link *link)
 {
     const uint64_t start = link->rx.position;
     const unsigned frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+    const uint64_t bytes = link->rx.position - start;
 
     link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
     if (frames == FRAMES_PER_POLL) {
         worker->has_unread_input = true;
-    } else if (frames > 1 && link->rx.position - start > (uint64_t)frames * RESTING_FRAME_BYTES &&
+    } else if (frames > 1 && bytes > (uint64_t)frames * RESTING_FRAME_BYTES &&
                !worker->is_serving && !link->shm.same_process) {
-        link->rests_until = skiff_now() + BURST_REST;
+        link->rests_until =
+            skiff_now() + ucs_min(bytes / frames * REST_PER_FRAME_BYTE, (uint64_t)LONGEST_REST);
     }
     return frames;
 }
