@@ -5,9 +5,6 @@
 enum {
     FRAMES_PER_POLL = 256, /* of one link, so that a flood starves nothing else */
     BURST_AFTER_POLLS = 8,
-    RESTING_FRAME_BYTES = 128,
-    REST_PER_FRAME_BYTE = 2, /* nanoseconds, in which a sender writes about eight frames */
-    LONGEST_REST = 1500,
     POLLS_PER_COOLING = 16384,
     POLLS_PER_URGENCY_CHECK = 16,
     POLLS_PER_IDLE_CHECK = 32,
@@ -137,52 +134,26 @@ static void end_turn(struct ucp_worker *worker, struct skiff_link *link)
 }
 
 /*
- * A reader that follows right behind a burst takes the lines that the sender is about to fill. So
- * once it has caught up it lets the sender get ahead. The shortest frames come too fast for that.
- */
-static unsigned read_burst(struct ucp_worker *worker, struct skiff_link *link)
-{
-    const uint64_t start = link->rx.position;
-    const unsigned frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
-    const uint64_t bytes = link->rx.position - start;
-
-    link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
-    if (frames == FRAMES_PER_POLL) {
-        worker->has_unread_input = true;
-    } else if (frames > 1 && bytes > (uint64_t)frames * RESTING_FRAME_BYTES &&
-               !worker->is_serving && !link->shm.same_process) {
-        link->rests_until =
-            skiff_now() + ucs_min(bytes / frames * REST_PER_FRAME_BYTE, (uint64_t)LONGEST_REST);
-    }
-    return frames;
-}
-
-/*
  * Looking behind a ring's last frame misses the cache, and holds up the application's reply. So a
  * poll takes one frame, until frames have kept coming; and then all, while they come in bursts.
  */
 static inline unsigned read_link(struct ucp_worker *worker, struct skiff_link *link)
 {
     const bool in_burst = link->busy_polls == BURST_AFTER_POLLS;
+    unsigned frames;
 
-    if (!link->shares_memory) {
-        return read_burst(worker, link);
-    }
-    if (ucs_unlikely(link->rests_until != 0)) {
-        if (skiff_now() < link->rests_until) {
-            return 0;
-        }
-        link->rests_until = 0;
-    }
-    if (!skiff_ring_has_frame(&link->rx)) {
+    if (link->shares_memory && !skiff_ring_has_frame(&link->rx)) {
         link->busy_polls = in_burst ? BURST_AFTER_POLLS : 0;
         return 0;
     }
-    if (!in_burst && !worker->is_serving) {
+    if (link->shares_memory && !in_burst && !worker->is_serving) {
         link->busy_polls++;
         return ucp_receive_frames(link->owner, 1);
     }
-    return read_burst(worker, link);
+    frames = ucp_receive_frames(link->owner, FRAMES_PER_POLL);
+    worker->has_unread_input |= frames == FRAMES_PER_POLL;
+    link->busy_polls = frames > 1 ? BURST_AFTER_POLLS : 0;
+    return frames;
 }
 
 static inline unsigned poll_once(struct ucp_worker *worker)

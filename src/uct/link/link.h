@@ -172,9 +172,8 @@ struct skiff_link {
     bool shares_memory;
     bool is_hot;
     uint8_t idle_rounds;
-    uint8_t busy_polls;   /* the user's count of polls in a row that found a frame */
-    uint64_t rests_until; /* the user's: it does not look at the ring before then, if not 0 */
-    void *owner;          /* the user's; NULL on a link that the peer began */
+    uint8_t busy_polls; /* the user's count of polls in a row that found a frame */
+    void *owner;        /* the user's; NULL on a link that the peer began */
     struct skiff_port *port;
     struct skiff_shm_link shm;
     struct skiff_tcp_link tcp;
