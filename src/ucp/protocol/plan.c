@@ -74,7 +74,7 @@ void ucp_plan_rendezvous(struct ucp_request *request, bool may_fetch)
 static bool ring_takes_whole(struct ucp_ep *ep, const struct ucp_request *request)
 {
     const struct skiff_ring *ring = &ep->link->tx;
-    const uint64_t end = ring->position + request->total + request->total / 64;
+    const uint64_t end = ring->position + request->total + request->total / 32;
     uint64_t deadline = 0;
 
     if (!has_quick_rings() || !ep->link->shares_memory || request->data.place.device != NULL ||

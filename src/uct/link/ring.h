@@ -20,6 +20,8 @@ enum {
     SKIFF_RING_ALIGNMENT = 32,
     SKIFF_RING_LINE = 64,
     SKIFF_RING_LOOKAHEAD = 256,
+    SKIFF_RING_SHORT_FRAME = 5 * SKIFF_RING_LINE - 8,
+    SKIFF_RING_GAP_SHARE = 512,
     SKIFF_RING_SLACK = SKIFF_FRAME_MAX + 8,
 };
 
@@ -75,13 +77,19 @@ static inline _Atomic uint64_t *skiff_ring_word(const struct skiff_ring *ring, u
     return (_Atomic uint64_t *)(ring->bytes + (position & ring->mask));
 }
 
-/* The smallest frames pair up in a cache line. Any other ends one, so the next starts afresh. */
+/*
+ * The smallest frames pair up in a cache line. Any other ends one, so the next starts afresh.
+ * Behind a long frame the consumer's prefetcher runs on, so a gap keeps it off the lines being
+ * filled.
+ */
 static inline uint64_t skiff_ring_after(const struct skiff_ring *ring, size_t length)
 {
     const size_t size = sizeof(uint64_t) + length;
+    const size_t gap = length > SKIFF_RING_SHORT_FRAME ? ring->mask / SKIFF_RING_GAP_SHARE : 0;
 
-    return size <= SKIFF_RING_ALIGNMENT ? ring->position + SKIFF_RING_ALIGNMENT
-                                        : ucs_align_up_pow2(ring->position + size, SKIFF_RING_LINE);
+    return size <= SKIFF_RING_ALIGNMENT
+               ? ring->position + SKIFF_RING_ALIGNMENT
+               : ucs_align_up_pow2(ring->position + size + gap, SKIFF_RING_LINE);
 }
 
 static inline void *skiff_ring_reserve(struct skiff_ring *ring, size_t length)
@@ -128,7 +136,8 @@ static inline void skiff_ring_commit(struct skiff_ring *ring, unsigned type, siz
                           memory_order_release);
     /* Takes lines back from the consumer's cache before the next frames need them. A long copy does
      * better by itself. */
-    for (uint64_t line = start; line < end && length <= 512; line += SKIFF_RING_LINE) {
+    for (uint64_t line = start; line < end && length <= SKIFF_RING_SHORT_FRAME;
+         line += SKIFF_RING_LINE) {
         skiff_prefetch_to_write((const void *)skiff_ring_word(ring, line + SKIFF_RING_LOOKAHEAD));
     }
 }
