@@ -277,7 +277,7 @@ static void match(void)
 /* The peer ends with sends to it under way, and with no call to the library. */
 static void death(void)
 {
-    void *requests[MAX_RANKS];
+    void *requests[MAX_RANKS] = {0};
     const size_t count = MIN(self.size, MAX_RANKS);
     char *message = bench_allocate(16 * LARGE);
     size_t ended = 0;

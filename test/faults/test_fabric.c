@@ -202,11 +202,9 @@ static void receiver_never_takes_a_reused_buffer_for_the_message(test_peer_t *pe
     const size_t length = 48 * MIB;
 
     round_trip(peer);
-    message_t *message = peer->sends ? start_send(peer, 1, length) : NULL;
-    if (peer->receives) {
+    if (peer->receives)
         await_arrival(peer, 1);
-        message = start_receive(peer, 1, length);
-    }
+    message_t *message = (peer->sends ? start_send : start_receive)(peer, 1, length);
     test_peer_barrier(peer);
     if (peer->sends) {
         close_by_force(peer);
@@ -228,7 +226,7 @@ static void abandoned_read_never_lands_later(test_peer_t *peer)
 
     round_trip(peer);
     test_peer_share(peer, peer->sends, &sender, sizeof(sender));
-    message_t *message = peer->sends ? start_send(peer, 1, LARGE) : NULL;
+    message_t *message;
     if (peer->receives) {
         await_arrival(peer, 1);
         arrange("kill -STOP %d; until grep -q stopped /proc/%d/status; do sleep 0.01; done", sender,
@@ -239,6 +237,7 @@ static void abandoned_read_never_lands_later(test_peer_t *peer)
         test_buffer_fill(&message->buffer, 2);
         kill(sender, SIGCONT);
     } else {
+        message = start_send(peer, 1, LARGE);
         CHECK(UCS_STATUS_IS_ERR(WAIT(peer->worker, message->request)));
         close_by_force(peer);
     }

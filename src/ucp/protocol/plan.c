@@ -99,11 +99,11 @@ static bool ring_takes_whole(struct ucp_ep *ep, const struct ucp_request *reques
 bool ucp_plan_prefers_ring(const struct ucp_ep *ep, const struct ucp_request *receive)
 {
     const ucs_list_link_t *busy = &ep->worker->busy_eps;
-    const struct ucp_request *first = ucs_list_head(&ep->requests, struct ucp_request, in_owner);
+    const bool has_large_ring = ep->link->tx.mask >= 2 * (uint64_t)ATTACH_FROM_ON_AMD;
+    const bool follows_another = receive->in_owner.prev != receive->owner;
 
-    return has_quick_rings() && ep->link->shm.peer_helps && !skiff_shm_peer_is_away(ep->link) &&
-           ep->link->tx.mask >= 2 * (uint64_t)ATTACH_FROM_ON_AMD && first != receive &&
-           first->operation != UCP_OP_SEND && busy->next == busy->prev;
+    return has_quick_rings() && has_large_ring && follows_another && busy->next == busy->prev &&
+           ep->link->shm.peer_helps && !skiff_shm_peer_is_away(ep->link);
 }
 
 void ucp_plan_send(struct ucp_ep *ep, struct ucp_request *request)

@@ -74,7 +74,7 @@ static bool start_pull(struct ucp_request *request, const struct skiff_offer *of
     char *to = ucp_data_contiguous(data);
 
     if (offer->kind != SKIFF_OFFER_HOST || !ep->link->shm.can_attach ||
-        data->place.device != NULL || ucp_plan_prefers_ring(ep, request)) {
+        data->place.device != NULL || (!is_sending(ep) && ucp_plan_prefers_ring(ep, request))) {
         return false;
     }
     if (ucp_data_is_generic(data) && ucp_sink_bounce(request)) {

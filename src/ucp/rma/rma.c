@@ -55,6 +55,8 @@ static bool attach(struct ucp_request *request, bool is_get)
             return false;
         }
     }
+    skiff_store(&request->path, ucp_direct_path(request));
+    ucp_request_finish(request, UCS_OK);
     return true;
 }
 
@@ -115,17 +117,11 @@ static bool bypass_link(struct ucp_ep *ep, struct ucp_request *request, bool is_
         skiff_store(&request->path, "one copy");
         ucp_data_copy_now(&ep->worker->copier, &request->data, 0, request->total,
                           ucp_rkey_mapped_at(rkey, request->note.address), is_get);
-    } else if (!prefers_attach(ep, rkey, request->total)) {
-        return false;
-    } else if (share(ep, request, is_get)) {
+        ucp_request_finish(request, UCS_OK);
         return true;
-    } else if (attach(request, is_get)) {
-        skiff_store(&request->path, ucp_direct_path(request));
-    } else {
-        return false;
     }
-    ucp_request_finish(request, UCS_OK);
-    return true;
+    return prefers_attach(ep, rkey, request->total) &&
+           (share(ep, request, is_get) || attach(request, is_get));
 }
 
 /* A flush may have passed a put that `is_late`, which must then vouch for itself. */

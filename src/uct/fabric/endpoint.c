@@ -113,6 +113,8 @@ static void close_endpoint(struct skiff_fabric *fabric)
     struct fabric_operation *operation;
     struct fabric_channel *channel;
     struct fabric_channel *following;
+    struct fabric_peer *peer;
+    struct fabric_peer *next_peer;
 
     fabric->kind = 0;
     fabric_recall_all(fabric);
@@ -131,8 +133,8 @@ static void close_endpoint(struct skiff_fabric *fabric)
         end_operation(fabric, ucs_list_head(&fabric->operations, struct fabric_operation, in_list),
                       0, -FI_ECANCELED);
     }
-    while (!ucs_list_is_empty(&fabric->idle_peers)) {
-        forget_peer(fabric, ucs_list_head(&fabric->idle_peers, struct fabric_peer, in_idle));
+    ucs_list_for_each_safe(peer, next_peer, &fabric->idle_peers, in_idle) {
+        forget_peer(fabric, peer);
     }
     fabric_packets_free(fabric);
     fabric_close(&fabric->completions);

@@ -62,9 +62,14 @@ void fabric_packet_give_back(struct skiff_fabric *fabric, struct fabric_packet *
 
 void fabric_packets_free(struct skiff_fabric *fabric)
 {
-    while (fabric->spare_count != 0) {
-        free_packet(fabric_packet_take(fabric));
+    struct fabric_packet *packet;
+    struct fabric_packet *following;
+
+    ucs_list_for_each_safe(packet, following, &fabric->spare_packets, operation.in_list) {
+        free_packet(packet);
     }
+    ucs_list_head_init(&fabric->spare_packets);
+    fabric->spare_count = 0;
 }
 
 void fabric_post_receives(struct skiff_fabric *fabric)
