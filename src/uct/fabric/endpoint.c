@@ -102,6 +102,7 @@ static void end_operation(struct skiff_fabric *fabric, struct fabric_operation *
 
 static void forget_peer(struct skiff_fabric *fabric, struct fabric_peer *peer)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an idle peer is in the table too. */
     HASH_DELETE(hh, fabric->peers, peer);
     ucs_list_del(&peer->in_idle);
     fabric->idle_peer_count--;
