@@ -67,6 +67,12 @@ void ucp_plan_rendezvous(struct ucp_request *request, bool may_fetch)
     }
 }
 
+/* Then every processor has enough to do, and one copy is cheaper than two. */
+static bool has_many_busy_peers(const struct skiff_port *port)
+{
+    return port->hot.next->next != &port->hot && port->hot.next->next->next != &port->hot;
+}
+
 /*
  * Quick rings beat the kernel's copy for longer messages too. But a rendezvous goes on while we
  * compute, so the ring is better only if it takes the whole message now, or its reader is at work.
@@ -78,7 +84,7 @@ static bool ring_takes_whole(struct ucp_ep *ep, const struct ucp_request *reques
     uint64_t deadline = 0;
 
     if (!has_quick_rings() || !ep->link->shares_memory || request->data.place.device != NULL ||
-        request->total > (ring->mask + 1) / 2) {
+        request->total > (ring->mask + 1) / 2 || has_many_busy_peers(&ep->worker->port)) {
         return false;
     }
     for (uint64_t read; (read = skiff_load(ring->consumed)) + ring->mask + 1 < end;) {
