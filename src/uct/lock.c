@@ -37,11 +37,6 @@ static bool is_by_thread(const struct skiff_lock *lock)
     return skiff_load(&lock->depth) == SKIFF_LOCK_BY_THREAD;
 }
 
-static bool is_first_thread(const struct skiff_lock *lock)
-{
-    return pthread_equal(skiff_load(&lock->first_thread), pthread_self());
-}
-
 static void take_mutex(struct skiff_lock *lock)
 {
     if (pthread_mutex_trylock(&lock->mutex) != 0) {
@@ -58,15 +53,12 @@ static bool announce_borrowing(struct skiff_lock *lock)
     return syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
-static bool enter_as_first_thread(struct skiff_lock *lock)
+static bool reenter_as_first_thread(struct skiff_lock *lock)
 {
     const unsigned depth = skiff_load(&lock->first_depth);
 
-    if (!is_first_thread(lock)) {
+    if (depth == 0 || !skiff_lock_is_first_thread(lock)) {
         return false;
-    }
-    if (depth == 0) {
-        return !skiff_load(&lock->borrowed) && skiff_lock_enter_by_bias(lock, &lock->first_depth);
     }
     skiff_store(&lock->first_depth, depth + 1);
     return true;
@@ -75,11 +67,11 @@ static bool enter_as_first_thread(struct skiff_lock *lock)
 /* One of many threads has taken the mutex. It gets the bias, or ends that of another. */
 static void settle_bias(struct skiff_lock *lock)
 {
-    if (lock->is_shared || is_first_thread(lock)) {
+    if (lock->is_shared || skiff_lock_is_first_thread(lock)) {
         return;
     }
     if (skiff_load(&lock->first_thread) == 0) {
-        skiff_store(&lock->first_thread, pthread_self());
+        skiff_store(&lock->first_thread, skiff_thread_pointer());
         return;
     }
     /* A seccomp filter may have come since. No processor holds a store back for this long. */
@@ -97,7 +89,7 @@ void skiff_lock_enter_slowly(struct skiff_lock *lock)
     const unsigned depth = skiff_load(&lock->depth);
 
     if (depth == SKIFF_LOCK_BY_THREAD) {
-        if (!enter_as_first_thread(lock)) {
+        if (!reenter_as_first_thread(lock)) {
             take_mutex(lock);
             settle_bias(lock);
         }
@@ -114,24 +106,20 @@ void skiff_lock_enter_slowly(struct skiff_lock *lock)
 
 void skiff_lock_leave_slowly(struct skiff_lock *lock)
 {
-    const unsigned first_depth = skiff_load(&lock->first_depth);
-
     if (!is_by_thread(lock)) {
         skiff_store(&lock->depth, skiff_load(&lock->depth) - 1);
-    } else if (first_depth != 0 && is_first_thread(lock)) {
-        atomic_store_explicit(&lock->first_depth, first_depth - 1, memory_order_release);
     } else {
         pthread_mutex_unlock(&lock->mutex);
     }
 }
 
-bool skiff_lock_enter_politely(struct skiff_lock *lock)
+bool skiff_lock_try_slowly(struct skiff_lock *lock)
 {
     if (!is_by_thread(lock)) {
         skiff_lock_enter(lock);
         return true;
     }
-    if (enter_as_first_thread(lock)) {
+    if (reenter_as_first_thread(lock)) {
         return true;
     }
     if (skiff_load(&lock->waiters) != 0) {

@@ -18,7 +18,7 @@ struct skiff_lock {
     atomic_bool borrowed;
     atomic_uint waiters;     /* application threads that are blocked on the mutex */
     atomic_uint first_depth; /* stands for `depth`, for the first of many threads */
-    _Atomic pthread_t first_thread;
+    atomic_uintptr_t first_thread;
     bool is_shared; /* the bias is gone; under the mutex */
     pthread_mutex_t mutex;
 };
@@ -35,6 +35,7 @@ bool skiff_lock_borrow(struct skiff_lock *lock);
 void skiff_lock_return(struct skiff_lock *lock);
 
 void skiff_lock_enter_slowly(struct skiff_lock *lock);
+bool skiff_lock_try_slowly(struct skiff_lock *lock);
 void skiff_lock_leave_slowly(struct skiff_lock *lock);
 
 /* For the thread that has the bias, with its `depth` at 0. */
@@ -62,9 +63,35 @@ static inline void skiff_lock_leave_quickly(struct skiff_lock *lock)
     atomic_store_explicit(&lock->depth, 0, memory_order_release);
 }
 
+/* Not 0. A call here would cost every fast path its registers. */
+static inline uintptr_t skiff_thread_pointer(void)
+{
+#ifdef __x86_64__
+    uintptr_t pointer; /* GCC has the builtin for this processor only from version 11 */
+
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return (uintptr_t)__builtin_thread_pointer();
+#endif
+}
+
+static inline bool skiff_lock_is_first_thread(const struct skiff_lock *lock)
+{
+    return skiff_load(&lock->first_thread) == skiff_thread_pointer();
+}
+
+/* Enters a free lock that is biased to the caller, in any thread mode. */
+static inline bool skiff_lock_enter_cheaply(struct skiff_lock *lock)
+{
+    return skiff_lock_enter_quickly(lock) ||
+           (skiff_lock_is_first_thread(lock) && skiff_load(&lock->first_depth) == 0 &&
+            skiff_lock_enter_by_bias(lock, &lock->first_depth));
+}
+
 static inline void skiff_lock_enter(struct skiff_lock *lock)
 {
-    if (!skiff_lock_enter_quickly(lock)) {
+    if (!skiff_lock_enter_cheaply(lock)) {
         skiff_lock_enter_slowly(lock);
     }
 }
@@ -73,12 +100,18 @@ static inline void skiff_lock_leave(struct skiff_lock *lock)
 {
     if (ucs_likely(skiff_load(&lock->depth) == 1)) {
         skiff_lock_leave_quickly(lock);
+    } else if (skiff_load(&lock->first_depth) != 0 && skiff_lock_is_first_thread(lock)) {
+        atomic_store_explicit(&lock->first_depth, skiff_load(&lock->first_depth) - 1,
+                              memory_order_release);
     } else {
         skiff_lock_leave_slowly(lock);
     }
 }
 
 /* For a thread that only polls: it stands back for others, and may fail. */
-bool skiff_lock_enter_politely(struct skiff_lock *lock);
+static inline bool skiff_lock_enter_politely(struct skiff_lock *lock)
+{
+    return skiff_lock_enter_cheaply(lock) || skiff_lock_try_slowly(lock);
+}
 
 #endif

@@ -242,7 +242,7 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
     unsigned idle_polls = 0;
     unsigned visits;
 
-    if (!skiff_lock_enter_quickly(&port->lock) && !skiff_lock_enter_politely(&port->lock)) {
+    if (!skiff_lock_enter_politely(&port->lock)) {
         return 0;
     }
     if (ucs_likely(!worker->is_polling)) {
