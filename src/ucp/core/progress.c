@@ -136,6 +136,7 @@ static void end_turn(struct ucp_worker *worker, struct skiff_link *link)
 /*
  * Looking behind a ring's last frame misses the cache, and holds up the application's reply. So a
  * poll takes one frame, until frames have kept coming; and then all, while they come in bursts.
+ * A worker that copies on a GPU always takes all, since a poll ends by launching what it gathered.
  */
 static inline unsigned read_link(struct ucp_worker *worker, struct skiff_link *link)
 {
@@ -146,7 +147,7 @@ static inline unsigned read_link(struct ucp_worker *worker, struct skiff_link *l
         link->busy_polls = in_burst ? BURST_AFTER_POLLS : 0;
         return 0;
     }
-    if (link->shares_memory && !in_burst && !worker->is_serving) {
+    if (link->shares_memory && !in_burst && !worker->is_serving && worker->copier.lanes == NULL) {
         link->busy_polls++;
         return ucp_receive_frames(link->owner, 1);
     }
