@@ -158,7 +158,7 @@ ucs_status_t skiff_port_arm(struct skiff_port *port)
             skiff_store(&link->shm.mine->wants_doorbell, true);
         }
     }
-    skiff_store(&port->doorbell->armed, true);
+    skiff_store(&port->doorbell->armed, 2 * port->sleeps++ + 1);
     /* Whoever brings news after this point sees the flags; what came before, we see below. */
     atomic_thread_fence(memory_order_seq_cst);
     return has_input(port) ? UCS_ERR_BUSY : UCS_OK;
@@ -166,9 +166,7 @@ ucs_status_t skiff_port_arm(struct skiff_port *port)
 
 void skiff_port_wake(struct skiff_port *port)
 {
-    if (atomic_load(&port->doorbell->armed) && atomic_exchange(&port->doorbell->armed, false)) {
-        eventfd_write(port->wake_fd, 1);
-    }
+    skiff_doorbell_wake(port->doorbell, port->wake_fd);
 }
 
 void skiff_port_alert(struct skiff_port *port, enum skiff_attention reason)

@@ -71,6 +71,7 @@ struct skiff_port {
     struct skiff_port_settings settings;
     struct skiff_address address;
     unsigned fork_generation;
+    unsigned sleeps;
     int doorbell_fd;
     int wake_fd;                /* an eventfd, if the port can sleep */
     int sleep_fd;               /* an epoll set of wake_fd and the next two */
@@ -146,7 +147,7 @@ ucs_status_t skiff_port_arm(struct skiff_port *port);
 
 static inline void skiff_port_disarm(struct skiff_port *port)
 {
-    skiff_store(&port->doorbell->armed, false);
+    skiff_store(&port->doorbell->armed, 0);
 }
 
 /* Ends the sleep of an armed port. Any thread may call it. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -184,21 +185,53 @@ static void address_of_a_destroyed_worker_gives_an_error(test_peer_t *peer)
     }
 }
 
-/* Makes cross-memory attach fail in every thread of this process. */
-static void deny_cross_memory_attach(void)
+/* Gives two system calls that outcome in every thread of this process. */
+static void intercept(unsigned one_call, unsigned other_call, unsigned outcome)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, one_call, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, other_call, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, outcome),
     };
     struct sock_fprog program = {TEST_COUNT(filter), filter};
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) != 0)
         test_skip("cannot install a seccomp filter: %s", strerror(errno));
+}
+
+static void die_on_signal(int number)
+{
+    (void)number;
+    test_die();
+}
+
+static void peer_killed_while_waking_a_worker_does_not_leave_it_asleep(test_peer_t *peer)
+{
+    struct pollfd event = {.events = POLLIN};
+
+    round_trip(peer);
+    test_peer_barrier(peer);
+    if (peer->receives) {
+        CHECK_EQ(0, sigaction(SIGSYS, &(struct sigaction){.sa_handler = die_on_signal}, NULL));
+        test_peer_sleep(peer);
+        intercept(SYS_write, SYS_sendto, SECCOMP_RET_TRAP);
+        ucp_tag_send_nbx(peer->ep, "", 1, 1, &test_plain);
+        test_die();
+    }
+    CHECK_OK(ucp_worker_get_efd(peer->worker, &event.fd));
+    WAIT_UNTIL(ucp_worker_progress(peer->worker) == 0 && ucp_worker_arm(peer->worker) == UCS_OK, 0);
+    kill_receiver(peer);
+    CHECK_EQ(1, poll(&event, 1, (int)(1000 * (test_deadline() - test_now()))));
+    PROGRESS_UNTIL(peer->worker, peer->errors == 1);
+    close_by_force(peer);
+}
+
+static void deny_cross_memory_attach(void)
+{
+    intercept(SYS_process_vm_readv, SYS_process_vm_writev, SECCOMP_RET_ERRNO | EPERM);
 }
 
 static void try_every_operation(test_peer_t *peer, operation_t first)
@@ -391,6 +424,7 @@ static const suite_case_t cases[] = {
     CASE(error_handler_may_close_the_endpoint, PAIRS | PEER_ERRORS),
     CASE(death_wakes_a_sleeping_worker, TCP | PEER_ERRORS | WAKEUP),
     CASE(death_wakes_a_sleeping_worker, SHM | WAKEUP, UNDETECTED),
+    CASE(peer_killed_while_waking_a_worker_does_not_leave_it_asleep, SHM | WAKEUP, UNDETECTED),
     CASE(address_of_a_destroyed_worker_gives_an_error, PAIRS | PEER_ERRORS | UNCONNECTED),
     CASE(cross_memory_attach_may_be_denied_from_the_start, SHM | UNOPENED),
     CASE(cross_memory_attach_may_be_denied_later, SHM, "receiver-first", TAG_EXPECTED, NO_FALLBACK),

@@ -6,6 +6,7 @@
  *
  * BROKEN=1 omits the sender's fence, and BROKEN=2 the receiver's.
  * BROKEN=3 leaves a link cold whose sender has rung, but whose ring is empty by now.
+ * BROKEN=4 disarms before it writes, and BROKEN=5 disarms whichever sleep it finds by then.
  */
 #define FRAMES 3
 
@@ -55,17 +56,29 @@ end:
 
 inline wake()
 {
-    atomic { was_armed = memory[ARMED]; memory[ARMED] = false }
+    number = memory[ARMED];
     if
-    :: was_armed -> woken = true
+    :: number != 0 ->
+#if BROKEN == 4
+       memory[ARMED] = 0;
+end_before_writing:
+       may_go_on;
+       woken = true
+#else
+end_before_writing:
+       may_go_on;
+       woken = true;
+       atomic { memory[ARMED] = (BROKEN == 5 || memory[ARMED] == number -> 0 : memory[ARMED]) }
+#endif
     :: else
-    fi
+    fi;
+    number = 0
 }
 
 active proctype sender()
 {
-    byte frame;
-    bool was_armed;
+    byte frame, number;
+    bool may_go_on = true;
 
     for (frame : 1 .. FRAMES) {
         store(SENDER, COMMITTED, frame);
@@ -83,11 +96,13 @@ active proctype sender()
     }
 }
 
-/* Stands for the service thread, and for the senders of other links. */
+/* Stands for the service thread, and for the senders of other links, which may die or stop. */
 active proctype bystander()
 {
-    bool was_armed;
+    byte number;
+    bool may_go_on;
 
+    select(may_go_on : 0 .. 1);
     wake()
 }
 
@@ -123,21 +138,22 @@ inline arm_and_sleep()
     :: is_hot -> store(RECEIVER, WANTS_DOORBELL, true)
     :: else
     fi;
-    store(RECEIVER, ARMED, true);
+    sleeps++;
+    store(RECEIVER, ARMED, sleeps);
 #if BROKEN != 2
     fence(RECEIVER);
 #endif
     is_busy = is_hot && HAS_FRAME;
     is_busy = is_busy || rung;
     if
-    :: is_busy -> store(RECEIVER, ARMED, false)
+    :: is_busy -> store(RECEIVER, ARMED, 0)
     :: else -> woken
     fi
 }
 
 active proctype receiver()
 {
-    byte taken;
+    byte taken, sleeps;
     bool is_hot = true, is_busy;
 
     do

@@ -27,3 +27,5 @@ expect 0 sleep 0
 expect 1 sleep 1
 expect 1 sleep 2
 expect 1 sleep 3
+expect 1 sleep 4
+expect 1 sleep 5

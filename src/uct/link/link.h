@@ -10,6 +10,7 @@
 #include <uct/memory/memory.h>
 #include <uct/service.h>
 
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 
@@ -110,9 +111,23 @@ struct skiff_side {
 /* One per port, shared with all its peers on the host. */
 struct skiff_doorbell {
     SKIFF_APART _Atomic uint64_t rung; /* a bit for each group of links */
-    SKIFF_APART atomic_bool armed;     /* the application sleeps, or is about to */
+    SKIFF_APART atomic_uint armed;     /* numbers the application's sleep; 0 once it is woken */
     atomic_bool away;                  /* the service thread has had to stand in for it */
 };
+
+/*
+ * Ends the sleep behind an armed doorbell. A peer may die or stop at any point, so it tells others
+ * not to bother only after it has written. By then a later sleep may have begun, hence the number.
+ */
+static inline void skiff_doorbell_wake(struct skiff_doorbell *doorbell, int wake_fd)
+{
+    unsigned number = atomic_load(&doorbell->armed);
+
+    if (number != 0) {
+        eventfd_write(wake_fd, 1);
+        atomic_compare_exchange_strong(&doorbell->armed, &number, 0);
+    }
+}
 
 struct skiff_shm_link {
     struct skiff_segment *segment;

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -152,9 +151,7 @@ static void ring(const struct skiff_shm_link *shm)
 {
     /* Sequentially consistent, against skiff_port_arm: it sees the bit or we see `armed`. */
     atomic_fetch_or(&shm->doorbell->rung, UINT64_C(1) << shm->doorbell_bit);
-    if (atomic_load(&shm->doorbell->armed) && atomic_exchange(&shm->doorbell->armed, false)) {
-        eventfd_write(shm->wake_fd, 1);
-    }
+    skiff_doorbell_wake(shm->doorbell, shm->wake_fd);
 }
 
 static void ring_if_asked(const struct skiff_shm_link *shm, atomic_bool *wish)

@@ -10,7 +10,7 @@
 #include <netinet/in.h>
 
 enum {
-    SKIFF_WIRE_VERSION = 2,
+    SKIFF_WIRE_VERSION = 3,
     SKIFF_ROUTES_MAX = 16,
     SKIFF_RDMA_DEVICES_MAX = 32,
     SKIFF_SECRET_BYTES = 16,
