@@ -73,6 +73,9 @@ static ucs_status_t end_of_stream(struct ucp_ep *ep)
 {
     struct ucp_recv_desc *message;
 
+    if (ep->stream.loss != UCS_OK) {
+        return ep->stream.loss;
+    }
     ucs_list_for_each(message, &ep->stream.messages, unexpected.in_order) {
         if (message->state != UCP_MESSAGE_WHOLE) {
             return message->state == UCP_MESSAGE_LOST ? message->status : UCS_OK;
@@ -232,7 +235,9 @@ ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)
         return UCS_STATUS_PTR(ucp_lacks_feature("a stream receive", "STREAM"));
     }
     ucp_enter(worker);
-    result = bytes_in_hand(ep, 1) != 0 ? take_first(ep, length) : UCS_STATUS_PTR(end_of_stream(ep));
+    result = ep->stream.loss == UCS_OK && bytes_in_hand(ep, 1) != 0
+                 ? take_first(ep, length)
+                 : UCS_STATUS_PTR(end_of_stream(ep));
     ucp_leave(worker);
     return result;
 }

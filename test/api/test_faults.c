@@ -120,6 +120,32 @@ static void peer_killed_halfway_leaves_no_operation_pending(test_peer_t *peer)
     message_free(receive);
 }
 
+static void stream_does_not_go_on_past_lost_bytes(test_peer_t *peer)
+{
+    static char data[LARGE];
+    ucp_request_param_t whole = with_flags(UCP_STREAM_RECV_FLAG_WAITALL);
+    size_t length;
+
+    round_trip(peer);
+    if (peer->receives) {
+        ucp_stream_send_nbx(peer->ep, data, LARGE, &test_plain);
+        for (int i = 0; i < 2; i++)
+            WAIT_OK(peer->worker, ucp_stream_send_nbx(peer->ep, data, 8, &test_plain));
+        WAIT_OK(peer->worker, ucp_tag_send_nbx(peer->ep, data, 8, 1, &test_plain));
+    } else {
+        await_arrival(peer, 1);
+    }
+    test_peer_barrier(peer);
+    kill_receiver(peer);
+    PROGRESS_UNTIL(peer->worker, peer->errors == 1);
+    expect_error(peer, "what stayed with the sender",
+                 ucp_stream_recv_nbx(peer->ep, data, LARGE, &length, &whole));
+    expect_error(peer, "what followed", ucp_stream_recv_nbx(peer->ep, data, 8, &length, &whole));
+    CHECK(UCS_PTR_IS_ERR(ucp_stream_recv_data_nb(peer->ep, &length)));
+    WAIT_OK(peer->worker, ucp_tag_recv_nbx(peer->worker, data, 8, 1, EXACT_TAG, &test_plain));
+    close_by_force(peer);
+}
+
 static void close_within(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
     ucp_request_param_t force = with_flags(UCP_EP_CLOSE_FLAG_FORCE);
@@ -421,6 +447,8 @@ static const suite_case_t cases[] = {
          UNDETECTED),
     CASE(peer_killed_halfway_leaves_no_operation_pending, TCP | PEER_ERRORS),
     CASE(peer_killed_halfway_leaves_no_operation_pending, SHM | NO_CMA, UNDETECTED),
+    CASE(stream_does_not_go_on_past_lost_bytes, PAIRS | PEER_ERRORS,
+         .setting = "UCX_UNEXPECTED_BUDGET=1M", .skiff_only = "UCX has no such budget"),
     CASE(error_handler_may_close_the_endpoint, PAIRS | PEER_ERRORS),
     CASE(death_wakes_a_sleeping_worker, TCP | PEER_ERRORS | WAKEUP),
     CASE(death_wakes_a_sleeping_worker, SHM | WAKEUP, UNDETECTED),

@@ -116,14 +116,19 @@ static void check_channel(const channel_t *channel)
 {
     char *expected = whole_stream(channel->peer, self.rank, channel->epoch);
     size_t offset = 0;
+    bool has_failed = false;
 
     for (size_t i = 0; i < self.operation_count; i++) {
         const operation_t *receive = self.operations[i];
 
         if (receive->kind != STREAM_RECEIVE || receive->channel != channel)
             continue;
+        has_failed |= receive->status != UCS_OK;
         if (receive->status != UCS_OK)
-            break;
+            continue;
+        if (has_failed)
+            FAIL("the stream from rank %d in epoch %d went on after a receive had failed",
+                 channel->peer, channel->epoch);
         if (memcmp(receive->received, expected + offset, receive->info.length) != 0)
             FAIL("wrong bytes among the %zu at %zu of the stream from rank %d in epoch %d",
                  receive->info.length, offset, channel->peer, channel->epoch);

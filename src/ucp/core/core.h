@@ -183,6 +183,7 @@ struct ucp_ep {
         ucs_list_link_t receives; /* owns them, in order */
         ucs_list_link_t waiting;  /* those with no data yet */
         ucs_list_link_t messages;
+        ucs_status_t loss; /* of a receive that took bytes and then failed */
     } stream;
 
     /* Each is empty while the endpoint is not on that list of the worker's. */

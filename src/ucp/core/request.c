@@ -174,6 +174,19 @@ static void pass_error_to_flush(const struct ucp_request *request)
     }
 }
 
+/* What follows a gap in a stream is not the stream, so every later receive fails too. */
+static void pass_error_along_stream(struct ucp_request *request)
+{
+    struct ucp_ep *ep = request->ep;
+
+    if (request->operation == UCP_OP_STREAM_RECEIVE) {
+        ucp_request_note_error(request, ep->stream.loss);
+        if ((request->flags & UCP_REQUEST_MATCHED) || request->offset != 0) {
+            ep->stream.loss = request->result;
+        }
+    }
+}
+
 void ucp_request_resettle(struct ucp_request *request)
 {
     struct ucp_ep *ep = request->ep;
@@ -195,6 +208,7 @@ void ucp_request_resettle(struct ucp_request *request)
     do {
         ucp_transfer_wind_up(request);
         pass_error_to_flush(request);
+        pass_error_along_stream(request);
         ucs_list_del(&request->in_owner);
         hand_over(request);
         request = ucs_list_head(owner, struct ucp_request, in_owner);
